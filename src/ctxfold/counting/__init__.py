@@ -1,0 +1,1 @@
+"""Sizes: tokens, media, model limits, and the correction that bills give them."""
