@@ -1,0 +1,101 @@
+"""How large an attachment is, and what a model bills for it. Nothing here fetches a URL or opens a path."""
+
+import logging
+import re
+from base64 import b64decode
+from io import BytesIO
+from math import ceil
+from threading import Lock
+from typing import Literal
+
+from ctxfold.counting.models import Model
+from ctxfold.counting.vision import Crops, Flat
+from ctxfold.history import Media
+
+_REFERENCE = re.compile(r"[a-z][a-z0-9+]{0,15}://|files?[-_/]|assistant-", re.IGNORECASE)
+_DATA_URL = re.compile(r"data:[^,]{0,1000},", re.IGNORECASE)
+_IMAGE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP", re.DOTALL)
+_HEAD = 16_384  # characters; the size lies further in only behind a photograph's metadata
+_PYPDF_LOG = Lock()
+
+# Stand-ins for what cannot be measured. They lean high, but not so high that one link fills a small window.
+_UNKNOWN_IMAGE = (2560, 1440)
+_UNKNOWN_PAGES = 5
+_UNKNOWN_TOKENS = 2_000
+_PAGE_IMAGE = (935, 1210)  # US Letter at 110 dpi
+_PAGE_TEXT = 1_500  # o200k tokens on a dense page
+_AUDIO_CHARS_PER_TOKEN = 600  # base64 of 128 kbit/s sound, at a little over Gemini's 32 tokens a second
+_FILE_CHARS_PER_TOKEN = 4  # base64 of text that takes three bytes a token
+
+
+def measure(kind: Literal["image", "pdf", "audio", "file"], source: str, detail: str = "auto") -> Media:
+    """`source` is base64, a data URL, a link or a file id. Sizes that cannot be read are zero."""
+    if _REFERENCE.match(source):
+        return Media(kind, detail=detail)
+    start = prefix.end() if (prefix := _DATA_URL.match(source)) else 0
+    head = _decode(source[start : start + _HEAD])
+    if kind == "file":
+        kind = "pdf" if head.startswith(b"%PDF-") else "image" if _IMAGE.match(head) else "file"
+    if kind == "image":
+        width, height = _size(head) or _size(_decode(source[start:])) or (0, 0)
+        return Media(kind, len(source), width, height, detail=detail)
+    pages = _pages(_decode(source[start:])) if kind == "pdf" else 0
+    return Media(kind, len(source), pages=pages, detail=detail)
+
+
+def media_tokens(media: Media, model: Model) -> int:
+    """Billed tokens: the model's ratio must not be applied to them again."""
+    match media.kind:
+        case "image":
+            width, height = (media.width, media.height) if media.width and media.height else _UNKNOWN_IMAGE
+            return model.vision.tokens(width, height, media.detail)
+        case "pdf":
+            return (media.pages or _UNKNOWN_PAGES) * _page_tokens(model, media.detail)
+        case "audio":
+            return ceil(media.bytes / _AUDIO_CHARS_PER_TOKEN) or _UNKNOWN_TOKENS
+        case "file":
+            return ceil((media.bytes / _FILE_CHARS_PER_TOKEN or _UNKNOWN_TOKENS) * model.ratio)
+
+
+def _page_tokens(model: Model, detail: str) -> int:
+    text = ceil(_PAGE_TEXT * model.ratio)
+    match model.vision:
+        case Crops(per_crop):
+            return per_crop  # Gemini 2 bills a page as one crop, and nothing for its text
+        case Flat():
+            return text + model.vision.tokens(*_PAGE_IMAGE, "medium" if detail == "auto" else detail)
+        case _:
+            return text + model.vision.tokens(*_PAGE_IMAGE, detail)
+
+
+def _decode(text: str) -> bytes:
+    # A cut can leave a group of one character, which no padding completes; with a second it decodes to a spare byte.
+    for tail in ("==", "A=="):
+        try:
+            return b64decode(text + tail, altchars="-_" if "_" in text or "-" in text else None)
+        except ValueError:
+            continue
+    return b""
+
+
+def _size(data: bytes) -> tuple[int, int] | None:
+    import imagesize  # type: ignore[import-untyped]
+
+    width, height = imagesize.get(BytesIO(data))
+    return (int(width), int(height)) if 1 <= width < 2**32 and 1 <= height < 2**32 else None
+
+
+def _pages(data: bytes) -> int:
+    from pypdf import PdfReader
+
+    # pypdf logs each flaw that it meets, and the host application can do nothing about its users' files.
+    log = logging.getLogger("pypdf")
+    with _PYPDF_LOG:
+        level = log.level
+        log.setLevel(logging.CRITICAL)
+        try:
+            return len(PdfReader(BytesIO(data)).pages)
+        except Exception:  # a damaged file raises nearly any type
+            return 0
+        finally:
+            log.setLevel(level)

@@ -1,0 +1,107 @@
+"""What a model's name tells us: how it counts, what it refuses, how much it holds and what it costs."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from ctxfold.counting import catalog
+from ctxfold.counting.names import Name, parse
+from ctxfold.counting.vision import Patches, Vision
+from ctxfold.history import Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
+
+UNKNOWN_WINDOW = 32_768
+_UNKNOWN_VISION = Patches(28, 2500)  # the finest grid in use, so that the error is on the high side
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    ratio: float = 1.0  # billed tokens for each o200k token, until a bill corrects it
+    max_output: int | None = None
+    binds_thinking: bool = False  # an edit to earlier messages invalidates the thinking blocks after it
+    tool_overhead: int = 0  # billed tokens of the hidden prompt that declaring tools adds
+    alternates: bool = False  # refuses a user message straight after a user or tool message
+    is_claude: bool = False
+    vision: Vision = _UNKNOWN_VISION
+
+
+@dataclass(frozen=True)
+class Window:
+    tokens: int
+    input_cap: int | None = None
+    guessed: bool = False
+
+
+@lru_cache(maxsize=256)
+def describe(name: str) -> Model:
+    """Needs only our own tables, so a caller who states the window never waits for genai-prices to load."""
+    parsed, model = parse(name), Model(name)
+    for pattern, since, facts in catalog.TRAITS:
+        if parsed.matches(pattern, since):
+            model = replace(model, **facts)
+    return model
+
+
+@lru_cache(maxsize=256)
+def window_of(name: str) -> Window:
+    parsed = parse(name)
+    if parsed.local:  # the server sets the window, whatever the weights could hold
+        return Window(UNKNOWN_WINDOW, guessed=True)
+    if name.lower().endswith("[1m]"):  # how Claude Code asks for the long window
+        return Window(1_000_000)
+    for pattern, tokens, input_cap in catalog.WINDOWS:
+        if re.search(pattern, parsed.bare):
+            return Window(tokens, input_cap)
+    listed = next((model.context_window for _, model in _listings(name) if model.context_window), None)
+    tokens = listed or _guess_window(parsed)
+    capped = parsed.matches(r"^gpt-\d", (5, 0))
+    return Window(tokens, catalog.GPT_INPUT_CAPS.get(tokens) if capped else None, guessed=not listed)
+
+
+def price(name: str, usage: Usage) -> float | None:
+    """US dollars at list price. None if no price is listed, or if the usage contradicts itself."""
+    if not (listings := _listings(name)):
+        return None
+    import genai_prices
+
+    provider, model = listings[0]
+    try:
+        billed = genai_prices.Usage(
+            input_tokens=usage.input,
+            output_tokens=usage.output,
+            cache_read_tokens=usage.cached,
+            cache_write_tokens=usage.cache_written,
+        )
+        return float(model.calc_price(billed, provider).total_price)
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def _guess_window(name: Name) -> int:
+    rows = reversed(catalog.FAMILY_WINDOWS)
+    return next((tokens for pattern, since, tokens in rows if name.matches(pattern, since)), UNKNOWN_WINDOW)
+
+
+@lru_cache(maxsize=256)
+def _listings(name: str) -> "tuple[tuple[Provider, ModelInfo], ...]":
+    """The entries of genai-prices: first that of a host named in front, as in `groq/...`, then the maker's."""
+    parsed = parse(name)
+    if parsed.local or not parsed.bare:
+        return ()
+    # Its own look-up remembers every name for ever, and a proxy's clients choose the names.
+    from genai_prices.data import providers
+
+    host, _, rest = name.strip().lower().partition("/")
+    asked = [(provider, rest) for provider in providers if provider.id == host]
+    asked += [(provider, parsed.bare) for provider in providers if _makes(provider, parsed.bare)]
+    return tuple((provider, model) for provider, ref in asked if (model := provider.find_model(ref)))
+
+
+def _makes(provider: "Provider", bare: str) -> bool:
+    if provider.id == "zai":  # lists GLM models that Zhipu's entry lacks, but claims no names
+        return bare.startswith("glm")
+    return provider.model_match is not None and provider.model_match.is_match(bare)
