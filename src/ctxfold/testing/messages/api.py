@@ -1,0 +1,108 @@
+"""A Messages request, from its checks to its answer."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from ..cache import MarkedCache, Stop
+from ..meter import Meter
+from ..models import Claude
+from ..refusal import Refusal
+from ..reply import Reply
+from ..wire import Json, new_id, require
+from .blocks import Block, head, history, turns
+from .markers import check_markers, stops
+from .rules import BINDING_BETA, check_betas, check_media, check_shape
+from .signatures import Place, Signatures
+
+
+@dataclass(frozen=True)
+class _Prompt:
+    model: Claude
+    betas: set[str]
+    stops: list[Stop]
+    place: Place
+    dropped: list[Block]
+
+    @property
+    def tokens(self) -> int:
+        return self.stops[-1].prefix.tokens
+
+
+class Messages:
+    def __init__(self, meter: Meter, clock: Callable[[], float]) -> None:
+        self._meter = meter
+        self._clock = clock
+        self._cache = MarkedCache()
+        self._signatures = Signatures()
+
+    def count(self, body: Json, headers: Mapping[str, str]) -> Json:
+        return {"input_tokens": self._read(body, headers).tokens}
+
+    def accept(self, body: Json, headers: Mapping[str, str]) -> Callable[[Reply], Json]:
+        require(body, "max_tokens")
+        prompt, window, output = self._read(body, headers), self._meter.window, body["max_tokens"]
+        if prompt.tokens > window:
+            raise Refusal(f"prompt is too long: {prompt.tokens} tokens > {window} maximum")
+        if prompt.tokens + output > window and prompt.model.reserves_output:
+            raise Refusal(
+                f"input length and `max_tokens` exceed context limit: {prompt.tokens} + {output} > {window}, "
+                "decrease input length or `max_tokens` and try again"
+            )
+        return partial(self._answer, body, prompt, self._clock())  # a cache entry ages from the request's start
+
+    def _read(self, body: Json, headers: Mapping[str, str]) -> _Prompt:
+        require(body, "model", "messages")
+        model, blocks = Claude.named(body["model"]), history(body)
+        betas = {beta.strip() for beta in headers.get("anthropic-beta", "").split(",")}
+        check_betas(body, betas)
+        check_shape(body, blocks, model)
+        check_media(blocks, self._meter.window)
+        check_markers(body, head(body) + blocks)
+        place, dropped = self._signatures.check(body, blocks, model)
+        unseen = {block.path for block in (dropped if model.keeps_old_thinking else _old_thinking(blocks))}
+        shown = [block for block in blocks if block.path not in unseen]
+        return _Prompt(model, betas, stops(body, head(body), shown, self._meter), place, dropped)
+
+    def _answer(self, body: Json, prompt: _Prompt, started: float, reply: Reply) -> Json:
+        room = self._meter.window - prompt.tokens
+        reply, cut = self._meter.cut(reply, min(room, body["max_tokens"]))
+        content, reason = self._content(reply, prompt.place), "tool_use" if reply.calls else "end_turn"
+        if cut:
+            reason = "model_context_window_exceeded" if room < body["max_tokens"] else "max_tokens"
+        if body.get("compaction"):
+            content = []  # how a failed compaction looks
+            if reply.text and reason == "end_turn":
+                content, reason = [self._signatures.sign_compaction(reply.text, prompt.place)], "compaction"
+        usage = self._cache.use(prompt.stops, prompt.model.smallest_cached_prefix, started)
+        response = {
+            "id": new_id("msg_"),
+            "type": "message",
+            "role": "assistant",
+            "model": body["model"],
+            "content": content,
+            "stop_reason": reason,
+            "stop_sequence": None,
+            "usage": usage | {"output_tokens": self._meter.output(reply)},
+        }
+        if BINDING_BETA in prompt.betas:
+            response["input_transformations"] = [
+                {"type": "thinking_dropped", "path": block.path, "reason": "prefix_binding_mismatch"}
+                for block in prompt.dropped
+            ]
+        return response
+
+    def _content(self, reply: Reply, place: Place) -> list[Json]:
+        content = [] if reply.thinking is None else [self._signatures.sign_thinking(reply.thinking, place)]
+        if reply.text:
+            content.append({"type": "text", "text": reply.text})
+        for name, arguments in reply.calls:
+            content.append({"type": "tool_use", "id": new_id("toolu_"), "name": name, "input": arguments})
+        return content
+
+
+def _old_thinking(blocks: list[Block]) -> list[Block]:
+    """The thinking from before the user last spoke. A turn that returns tool results is not the user speaking."""
+    starts = [turn[0] for turn in turns(blocks) if turn[0].role == "user" and turn[0].type != "tool_result"]
+    earlier = blocks[: blocks.index(starts[-1])] if starts else []
+    return [block for block in earlier if block.is_thinking]

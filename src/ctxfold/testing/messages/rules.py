@@ -1,0 +1,176 @@
+"""The shape that a Messages request must have."""
+
+from itertools import takewhile
+
+from ..media import is_image, longest_side, nested, pdf_pages
+from ..models import Claude
+from ..refusal import Refusal
+from ..wire import Json
+from .blocks import Block, as_blocks, head, turns
+
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_EDIT_BETAS = {
+    "compact_20260112": "compact-2026-01-12",
+    "clear_tool_uses_20250919": "context-management-2025-06-27",
+    "clear_thinking_20251015": "context-management-2025-06-27",
+}
+
+
+def check_shape(body: Json, blocks: list[Block], model: Claude) -> None:
+    _check_messages(body["messages"])
+    _check_compactions(body["messages"])
+    for block in head(body) + blocks:
+        _check_content(block)
+    grouped = turns(blocks)
+    if not grouped or (grouped[0][0].role != "user" and grouped[0][0].type != "compaction"):
+        raise Refusal('messages: first message must use the "user" role')
+    for before, turn, after in zip([[], *grouped], grouped, [*grouped[1:], []], strict=False):
+        _check_pairs(before, turn, after)
+        _check_server_calls(body, turn, after)
+        if turn[0].role == "system":
+            _check_system(before, turn, after, model)
+    _check_ids(blocks)
+    last = blocks[-1]
+    resumes = last.type in ("server_tool_use", "mcp_tool_use", "compaction") or last.is_server_result
+    if last.role == "assistant" and model.refuses_prefill and not resumes and not body.get("compaction"):
+        raise Refusal(
+            "This model does not support assistant message prefill. The conversation must end with a user message."
+        )
+
+
+def _check_messages(messages: list[Json]) -> None:
+    if len(messages) > 100_000:
+        raise Refusal("messages: at most 100000 messages are allowed")
+    for index, message in enumerate(messages):
+        role = message["role"]
+        if role not in ("user", "assistant", "system"):
+            raise Refusal(f'messages.{index}: Unexpected role "{role}"')
+        if message["content"] or message.get("output_config"):
+            continue
+        if role == "user":
+            raise Refusal(f"messages.{index}: user messages must have non-empty content")
+        if (role, index) != ("assistant", len(messages) - 1):
+            raise Refusal(
+                f"messages.{index}: all messages must have non-empty content except for the optional final "
+                "assistant message"
+            )
+
+
+def _check_compactions(messages: list[Json]) -> None:
+    blocks = [data for message in messages for data in as_blocks(message["content"])]
+    if any(data["type"] == "compaction" and data.get("signature") for data in blocks[1:]):
+        raise Refusal("messages: a signed `compaction` block must come first, and there can be only one")
+
+
+def _check_content(block: Block) -> None:
+    for data in nested([block.data]):
+        if data.get("type") == "text" and not data["text"].strip():
+            rule = "contain non-whitespace text" if data["text"] else "be non-empty"
+            raise Refusal(f"{block.path}: text content blocks must {rule}")
+        if data.get("type") == "web_search_result" and not data.get("encrypted_content"):
+            raise Refusal(f"{block.path}: web_search_result.encrypted_content: Field required")
+    if block.type == "compaction" and block.data.get("content") == "":
+        raise Refusal(f"{block.path}: compaction content cannot be empty")
+    if block.type == "tool_result" and block.data.get("is_error"):
+        content = as_blocks(block.data.get("content"))
+        if not content:
+            raise Refusal(f"{block.path}.tool_result: content cannot be empty if `is_error` is true")
+        if any(data["type"] != "text" for data in content):
+            raise Refusal(f"{block.path}.tool_result: all content must be type `text` if `is_error` is true")
+
+
+def _calls(turn: list[Block]) -> list[str]:
+    return [block.data["id"] for block in turn if block.type == "tool_use"]
+
+
+def _check_pairs(before: list[Block], turn: list[Block], after: list[Block]) -> None:
+    waiting = _calls(before)
+    for block in turn:
+        if block.type in ("tool_use", "thinking", "redacted_thinking") and block.role != "assistant":
+            raise Refusal(f"{block.path}: `{block.type}` blocks can only be in `assistant` messages")
+        if block.type != "tool_result":
+            continue
+        if block.role != "user" or block.data["tool_use_id"] not in waiting:
+            raise Refusal(
+                f"{block.path}: unexpected `tool_use_id` found in `tool_result` blocks: {block.data['tool_use_id']}. "
+                "Each `tool_result` block must have a corresponding `tool_use` block in the previous message."
+            )
+        waiting.remove(block.data["tool_use_id"])
+    answered = {block.data["tool_use_id"] for block in takewhile(lambda block: block.type == "tool_result", after)}
+    if missing := [call for call in _calls(turn) if call not in answered]:
+        raise Refusal(
+            f"{turn[-1].message}: `tool_use` ids were found without `tool_result` blocks immediately after: "
+            f"{', '.join(missing)}. Each `tool_use` block must have a corresponding `tool_result` block in the "
+            "next message."
+        )
+
+
+def _check_ids(blocks: list[Block]) -> None:
+    seen: set[str] = set()
+    for block in blocks:
+        if block.type in ("tool_use", "server_tool_use", "mcp_tool_use"):
+            if block.data["id"] in seen:
+                raise Refusal(f"{block.path}: `tool_use` ids must be unique")
+            seen.add(block.data["id"])
+        elif block.is_server_result and block.data["tool_use_id"] not in seen:
+            raise Refusal(f"{block.path}: unexpected `tool_use_id` found in `{block.type}` blocks")
+
+
+def _check_server_calls(body: Json, turn: list[Block], after: list[Block]) -> None:
+    finished = {block.data["tool_use_id"] for block in turn if block.is_server_result}
+    for block in turn:
+        if block.type != "server_tool_use" or block.data["id"] in finished or not _calls(turn):
+            continue
+        if any(other.type != "tool_result" for other in after):
+            raise Refusal(f"{after[0].message}: only `tool_result` blocks may follow a server call that has not run")
+        name, still_to_run = block.data["name"], after[-1].message == f"messages.{len(body['messages']) - 1}"
+        # Code execution answers to longer names than the one it is declared by, such as bash_code_execution.
+        if still_to_run and not any(name.endswith(tool["name"]) for tool in body.get("tools") or [] if "name" in tool):
+            raise Refusal(f"{block.path}: server tool `{name}` has not run yet and must stay in `tools`")
+
+
+def _check_system(before: list[Block], turn: list[Block], after: list[Block], model: Claude) -> None:
+    if not model.takes_system_messages:
+        raise Refusal(f"{turn[0].message}: role 'system' is not supported on this model")
+    if before[-1].type == "compaction":
+        return  # where a caller restates the tool changes that the summary swallowed
+    if before[-1].role != "user" and not before[-1].is_server_result:
+        raise Refusal(f"{turn[0].message}: role 'system' must follow a 'user' message or a server tool result")
+    if after and after[0].role != "assistant":
+        raise Refusal(f"{turn[-1].message}: role 'system' must be last or be followed by an 'assistant' message")
+
+
+def check_media(blocks: list[Block], window: int) -> None:
+    parts = [(block.path, data) for block in blocks for data in nested([block.data])]
+    images = [(path, data["source"].get("data", "")) for path, data in parts if is_image(data)]
+    count, most = len(images) + sum(pdf_pages(data) for _, data in parts), 100 if window <= 200_000 else 600
+    if count > most:
+        raise Refusal(f"too much media: {count} images and document pages > {most}")
+    pixels, scope = (2000, " for many-image requests") if len(images) > 20 else (8000, "")
+    for path, data in images:
+        if len(data) > 10 * 2**20:
+            raise Refusal(f"{path}: image exceeds 10 MB maximum: {len(data)} bytes > {10 * 2**20} bytes")
+        if longest_side(data) > pixels:
+            raise Refusal(
+                f"{path}: At least one of the image dimensions exceed max allowed size{scope}: {pixels} pixels"
+            )
+
+
+def check_betas(body: Json, betas: set[str]) -> None:
+    """Without its beta header, a field is one that the API has never heard of."""
+    edits = (body.get("context_management") or {}).get("edits") or []
+    needs = [("context_management", _EDIT_BETAS.get(edit["type"])) for edit in edits]
+    if body.get("compaction"):
+        needs.append(("compaction", "compact-2026-09-04"))
+    if "block_binding" in (body.get("thinking") or {}):
+        needs.append(("thinking.block_binding", BINDING_BETA))
+    for field, beta in needs:
+        if beta and beta not in betas:
+            raise Refusal(f"{field}: Extra inputs are not permitted")
+    if body.get("compaction") and body.get("context_management"):
+        raise Refusal("compaction: cannot be used together with `context_management`")
+    for index, edit in enumerate(edits):
+        if edit["type"] == "clear_thinking_20251015" and index:
+            raise Refusal("context_management.edits: `clear_thinking_20251015` must be listed first")
+        if edit["type"] == "compact_20260112" and (edit.get("trigger") or {}).get("value", 50_000) < 50_000:
+            raise Refusal(f"context_management.edits.{index}.trigger.value: must be at least 50000")

@@ -1,0 +1,103 @@
+"""What a request and a reply cost in tokens."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import toktok
+
+from .media import is_image, pdf_pages
+from .reply import Reply
+from .wire import Json, digest
+
+IMAGE_TOKENS = 1_500
+PAGE_TOKENS = 3_000
+FRAME_TOKENS = 3
+_CHARACTERS_PER_SEALED_TOKEN = 6
+_UNSEEN = frozenset({"type", "role", "id", "call_id", "tool_call_id", "tool_use_id", "status", "cache_control"})
+_SEALED = frozenset({"signature", "thought_signature", "encrypted_content", "data"})
+
+# Keyed by hash, so that remembering a count does not keep a long text alive.
+_counts: dict[bytes, int] = {}
+_MAX_COUNTS = 100_000
+
+
+@dataclass(frozen=True)
+class Prefix:
+    """A request up to the end of one of its pieces."""
+
+    key: str
+    tokens: int
+
+
+@dataclass(frozen=True)
+class Meter:
+    window: int
+    ratio: float
+
+    def cost(self, piece: Any) -> float:
+        """The billed size of a message, a block or an item."""
+        return FRAME_TOKENS * self.ratio + self._content(piece)
+
+    def prefixes(self, start: Prefix, pieces: Iterable[Any]) -> list[Prefix]:
+        key, tokens, found = start.key, float(start.tokens), []
+        for piece in pieces:
+            key, tokens = digest(key, piece), tokens + self.cost(piece)
+            found.append(Prefix(key, round(tokens)))
+        return found
+
+    def output(self, reply: Reply) -> int:
+        texts = [reply.text, reply.thinking or "", *(name + as_text(arguments) for name, arguments in reply.calls)]
+        return round(sum(map(_count, texts)) * self.ratio)
+
+    def cut(self, reply: Reply, room: int) -> tuple[Reply, bool]:
+        """As much of a reply as `room` tokens hold, and whether that is less than all of it."""
+        if self.output(reply) <= room:
+            return reply, False
+        text, _ = toktok.truncate(_encodable(reply.text).decode(), max(0, int(room / self.ratio)), "o200k_base")
+        return Reply(text), True
+
+    def _content(self, value: Any) -> float:
+        if isinstance(value, str):
+            return _count(value) * self.ratio
+        if isinstance(value, list):
+            return sum(map(self._content, value))
+        return self._part(value) if isinstance(value, dict) else 0
+
+    def _part(self, part: Json) -> float:
+        if is_image(part):
+            return IMAGE_TOKENS
+        if pages := pdf_pages(part):
+            return pages * PAGE_TOKENS
+        shown = sealed = 0.0
+        for name, value in part.items():
+            if name == "input" and isinstance(value, dict):
+                shown += self._content(as_text(value))
+            elif name in _SEALED and isinstance(value, str) and part.get("type") != "text":
+                sealed += len(value) / _CHARACTERS_PER_SEALED_TOKEN
+            elif name not in _UNSEEN:
+                shown += self._content(value)
+        # Sealed reasoning and its readable form are two copies of one thing.
+        return max(shown, sealed)
+
+
+def as_text(value: Any) -> str:
+    """JSON that the model reads or writes as JSON: tool definitions and call arguments."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _encodable(text: str) -> bytes:
+    return text.encode(errors="replace")  # the tokenizer raises on lone surrogates
+
+
+def _count(text: str) -> int:
+    data = _encodable(text)
+    key = hashlib.sha256(data).digest()
+    count = _counts.get(key)
+    if count is None:
+        if len(_counts) >= _MAX_COUNTS:
+            _counts.clear()
+        count = _counts[key] = toktok.batch_count([data.decode()], "o200k_base", threads=1)[0]
+    return count

@@ -1,0 +1,154 @@
+"""The fake provider: one window, one script of replies and three dialects."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Self
+
+from .chat import Chat
+from .messages.api import Messages
+from .meter import Meter
+from .refusal import Refusal, with_body
+from .reply import Reply
+from .responses.api import Responses
+from .server import Server
+from .wire import Dialect, Json, encode
+
+Script = Iterable[Reply | str | Refusal] | Callable[[Json], Reply | str]
+
+
+class FakeProvider:
+    """A provider that refuses what real ones refuse, and reports usage as they do.
+
+    Call `send` directly, or enter it as a context manager and point an SDK at `url`.
+
+    Args:
+        window: the most input tokens that a request may hold, whatever its model.
+        replies: answers for the accepted requests in turn, or a function from a request's body to its answer.
+            When there are none left the answer is "OK.".
+        ratio: billed tokens for each o200k token.
+        max_bytes: the largest body that is not refused with a 413.
+        clock: the time in seconds, by which cache entries expire.
+    """
+
+    def __init__(
+        self,
+        window: int = 200_000,
+        *,
+        replies: Script | None = None,
+        ratio: float = 1.0,
+        max_bytes: int = 32_000_000,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        if min(window, ratio, max_bytes) <= 0:
+            raise ValueError("window, ratio and max_bytes must be positive")
+        if isinstance(replies, str):
+            raise TypeError("replies must be an iterable of replies or a function, not one string")
+        self.requests: list[Json] = []
+        self.refusals: list[Refusal] = []
+        self._replies = replies if callable(replies) else iter(replies or ())
+        self._max_bytes = max_bytes
+        meter = Meter(window, ratio)
+        self._messages = Messages(meter, clock)
+        self._accept = {
+            "chat": Chat(meter).accept,
+            "anthropic": self._messages.accept,
+            "responses": Responses(meter).accept,
+        }
+        self._lock = threading.RLock()
+        self._server: Server | None = None
+
+    def send(self, body: Json, *, dialect: Dialect, headers: Mapping[str, str] | None = None) -> Json:
+        """Answer a request in this process, as if it were not streamed, or raise `Refusal`."""
+        if dialect not in self._accept:
+            raise ValueError(f"dialect must be one of {', '.join(self._accept)}, not {dialect!r}")
+        return self._answer(dialect, encode(body), headers or {})
+
+    @property
+    def url(self) -> str:
+        """The server's address, without `/v1`."""
+        if self._server is None:
+            raise RuntimeError("the provider has a URL only inside its `with` block")
+        return self._server.url
+
+    def __enter__(self) -> Self:
+        if self._server is not None:
+            raise RuntimeError("the provider is already serving")
+        self._server = Server(
+            {
+                "/v1/chat/completions": ("chat", partial(self._answer, "chat")),
+                "/v1/responses": ("responses", partial(self._answer, "responses")),
+                "/v1/messages": ("anthropic", partial(self._answer, "anthropic")),
+                "/v1/messages/count_tokens": ("anthropic", self._count),
+            }
+        )
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        server, self._server = self._server, None
+        if server is not None:
+            server.stop()
+            if server.failures:
+                # An assertion in a reply function fails on a server thread, where no test would see it.
+                raise server.failures[0]
+
+    def _answer(self, dialect: Dialect, data: bytes, headers: Mapping[str, str]) -> Json:
+        with self._recording(dialect):
+            with self._lock, _reading():
+                body = self._parse(dialect, data)
+                finish = self._accept[dialect](body, _lowered(headers))
+            reply = self._reply(body)
+        with self._lock:
+            self.requests.append(body)
+            # A copy, because the provider remembers parts of it and the caller is free to edit it.
+            response: Json = json.loads(encode(finish(reply)))
+        return response
+
+    def _count(self, data: bytes, headers: Mapping[str, str]) -> Json:
+        with self._recording("anthropic"), self._lock, _reading():
+            return self._messages.count(self._parse("anthropic", data), _lowered(headers))
+
+    def _parse(self, dialect: Dialect, data: bytes) -> Json:
+        if len(data) > self._max_bytes:
+            anthropic = "Request exceeds the maximum allowed number of bytes."
+            raise Refusal(anthropic if dialect == "anthropic" else "Request Entity Too Large", status=413)
+        body: Json = json.loads(data)
+        return body
+
+    def _reply(self, body: Json) -> Reply:
+        reply: Reply | str | Refusal
+        if callable(self._replies):
+            reply = self._replies(body)  # outside the lock: it may wait for another request
+        else:
+            with self._lock:
+                reply = next(self._replies, "OK.")
+        if isinstance(reply, Refusal):
+            raise reply
+        return Reply(reply) if isinstance(reply, str) else reply
+
+    @contextmanager
+    def _recording(self, dialect: Dialect) -> Iterator[None]:
+        try:
+            yield
+        except Refusal as refusal:
+            complete = with_body(refusal, dialect)
+            self.refusals.append(complete)
+            raise complete from refusal.__cause__
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    """Stand in for a schema: a body that the rules cannot read is refused, as a real provider would refuse it."""
+    try:
+        yield
+    except KeyError as error:
+        raise Refusal(f"{error.args[0]}: Field required") from error
+    except (AttributeError, TypeError, ValueError) as error:
+        raise Refusal(f"The request body is malformed: {error}") from error
+
+
+def _lowered(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name.lower(): value for name, value in headers.items()}

@@ -1,0 +1,135 @@
+"""A Responses request, from its checks to its answer."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from ..cache import AutomaticCache
+from ..meter import Meter, Prefix, as_text
+from ..models import gpt_version
+from ..refusal import openai_refusal
+from ..reply import Reply
+from ..wire import Json, new_id, require
+from .rules import Reasoning, check_calls, kind
+
+
+class Responses:
+    def __init__(self, meter: Meter) -> None:
+        self._meter = meter
+        self._cache = AutomaticCache()
+        self._reasoning = Reasoning()
+        self._histories: dict[str, tuple[list[Json], bool]] = {}
+        self._items: dict[str, Json] = {}
+
+    def accept(self, body: Json, headers: Mapping[str, str]) -> Callable[[Reply], Json]:
+        require(body, "model")
+        previous = body.get("previous_response_id")
+        if previous and body.get("conversation"):
+            message = "Mutually exclusive parameters: provide only one of 'previous_response_id' or 'conversation'."
+            raise openai_refusal(message, code="mutually_exclusive_parameters")
+        earlier, hidden = self._histories.get(previous or "", ([], bool(previous or body.get("conversation"))))
+        if not earlier and not hidden:
+            require(body, "input")
+        items = earlier + self._input(body)
+        hidden = hidden or any(kind(item) == "item_reference" for item in items)
+        self._reasoning.check(items)
+        check_calls(items, history_is_hidden=hidden)
+        self._reasoning.learn(items)
+        return partial(self._answer, body, items, hidden, self._measure(body, _rendered(body, items)))
+
+    def _input(self, body: Json) -> list[Json]:
+        given = body.get("input") or []
+        items: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
+        if any(kind(item) == "compaction_trigger" for item in items[:-1]):
+            raise openai_refusal("A 'compaction_trigger' item must be the last input item.", param="input")
+        for item in items:
+            bare = kind(item) == "item_reference" or (kind(item) == "reasoning" and not item.get("encrypted_content"))
+            if bare and item.get("id") and body.get("store") is False:
+                raise openai_refusal(
+                    f"Item with id '{item['id']}' not found. Items are not persisted when `store` is set to false.",
+                    status=404,
+                    param="input",
+                )
+        return [self._items.get(item["id"], item) if kind(item) == "item_reference" else item for item in items]
+
+    def _measure(self, body: Json, items: list[Json]) -> list[Prefix]:
+        head = [*map(as_text, body.get("tools") or []), body.get("instructions")]
+        start, window = Prefix(body["model"], 0), self._meter.window
+        prefixes = self._meter.prefixes(start, head + items)
+        if body.get("truncation") == "auto":
+            excess, dropped = float(prefixes[-1].tokens - window), 0
+            while excess > 0 and dropped < len(items) - 1:
+                excess -= self._meter.cost(items[dropped])
+                dropped += 1
+            prefixes = self._meter.prefixes(start, head + items[dropped:])
+        if prefixes[-1].tokens > window:
+            raise openai_refusal(
+                "Your input exceeds the context window of this model. Please adjust your input and try again.",
+                code="context_length_exceeded",
+                param="input",
+            )
+        return prefixes
+
+    def _answer(self, body: Json, items: list[Json], hidden: bool, prefixes: list[Prefix], reply: Reply) -> Json:
+        reply, cut = self._meter.cut(reply, body.get("max_output_tokens") or self._meter.window)
+        output, sent, written = _output(reply), prefixes[-1].tokens, self._meter.output(reply)
+        response: Json = blank_response(body) | {
+            "status": "incomplete" if cut else "completed",
+            "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
+            "output": output,
+            "usage": {
+                "input_tokens": sent,
+                "input_tokens_details": self._cache.use(body["model"], prefixes),
+                "output_tokens": written,
+                "output_tokens_details": {"reasoning_tokens": self._meter.output(Reply(thinking=reply.thinking))},
+                "total_tokens": sent + written,
+            },
+        }
+        self._reasoning.learn(output)
+        if body.get("store") is not False:
+            self._histories[response["id"]] = (items + output, hidden)
+            self._items.update((item["id"], item) for item in output)
+        return response
+
+
+def blank_response(body: Json) -> Json:
+    return {
+        "id": new_id("resp_"),
+        "object": "response",
+        "created_at": 0,
+        "model": body["model"],
+        "status": "in_progress",
+        "error": None,
+        "output": [],
+        "parallel_tool_calls": body.get("parallel_tool_calls", True),
+        "previous_response_id": body.get("previous_response_id"),
+        "tool_choice": body.get("tool_choice", "auto"),
+        "tools": body.get("tools") or [],
+        "usage": None,
+    }
+
+
+def _rendered(body: Json, items: list[Json]) -> list[Json]:
+    """The items that reach the model: older models are not shown the reasoning of earlier turns."""
+    context = (body.get("reasoning") or {}).get("context")
+    if context == "all_turns" or (context != "current_turn" and gpt_version(body["model"]) >= (5, 6)):
+        return items
+    turn = max((index for index, item in enumerate(items) if item.get("role") == "user"), default=0)
+    return [item for index, item in enumerate(items) if index >= turn or kind(item) != "reasoning"]
+
+
+def _output(reply: Reply) -> list[Json]:
+    items: list[Json] = []
+    if reply.thinking is not None:
+        summary = [{"type": "summary_text", "text": reply.thinking}] if reply.thinking else []
+        items.append({"type": "reasoning", "id": new_id("rs_"), "summary": summary, "encrypted_content": new_id("enc")})
+    if reply.text or not reply.calls:
+        text = {"type": "output_text", "text": reply.text, "annotations": []}
+        items.append(
+            {"type": "message", "id": new_id("msg_"), "role": "assistant", "status": "completed", "content": [text]}
+        )
+    for name, arguments in reply.calls:
+        ids = {"id": new_id("fc_"), "call_id": new_id("call_")}
+        items.append(
+            {"type": "function_call", **ids, "name": name, "arguments": as_text(arguments), "status": "completed"}
+        )
+    return items
