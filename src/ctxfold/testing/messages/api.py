@@ -72,7 +72,7 @@ class Messages:
             reason = "model_context_window_exceeded" if room < body["max_tokens"] else "max_tokens"
         if body.get("compaction"):
             content = []  # how a failed compaction looks
-            if reply.text and reason == "end_turn":
+            if reply.text and not cut:
                 content, reason = [self._signatures.sign_compaction(reply.text, prompt.place)], "compaction"
         usage = self._cache.use(prompt.stops, prompt.model.smallest_cached_prefix, started)
         response = {

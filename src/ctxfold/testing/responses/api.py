@@ -27,7 +27,7 @@ class Responses:
             message = "Mutually exclusive parameters: provide only one of 'previous_response_id' or 'conversation'."
             raise openai_refusal(message, code="mutually_exclusive_parameters")
         earlier, hidden = self._histories.get(previous or "", ([], bool(previous or body.get("conversation"))))
-        if not earlier and not hidden:
+        if not earlier:
             require(body, "input")
         items = earlier + self._input(body)
         hidden = hidden or any(kind(item) == "item_reference" for item in items)
@@ -52,15 +52,17 @@ class Responses:
         return [self._items.get(item["id"], item) if kind(item) == "item_reference" else item for item in items]
 
     def _measure(self, body: Json, items: list[Json]) -> list[Prefix]:
-        head = [*map(as_text, body.get("tools") or []), body.get("instructions")]
+        head: list[object] = [as_text(tool) for tool in body.get("tools") or []]
+        if body.get("instructions"):
+            head.append(body["instructions"])
         start, window = Prefix(body["model"], 0), self._meter.window
-        prefixes = self._meter.prefixes(start, head + items)
+        prefixes = self._meter.prefixes(start, [*head, *items])
         if body.get("truncation") == "auto":
             excess, dropped = float(prefixes[-1].tokens - window), 0
             while excess > 0 and dropped < len(items) - 1:
                 excess -= self._meter.cost(items[dropped])
                 dropped += 1
-            prefixes = self._meter.prefixes(start, head + items[dropped:])
+            prefixes = self._meter.prefixes(start, [*head, *items[dropped:]])
         if prefixes[-1].tokens > window:
             raise openai_refusal(
                 "Your input exceeds the context window of this model. Please adjust your input and try again.",
