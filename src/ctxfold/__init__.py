@@ -1,0 +1,22 @@
+"""A context manager for LLM agents: any request in, a valid one that fits out."""
+
+from ctxfold.errors import ContextError, ContextOverflow, InvalidRequest
+from ctxfold.folding.alone import importance_filter, prune, rolling_window
+from ctxfold.manager import ContextManager, Fitted
+from ctxfold.policy import Policy
+from ctxfold.report import Cut, Report, Totals
+
+__all__ = [
+    "ContextError",
+    "ContextManager",
+    "ContextOverflow",
+    "Cut",
+    "Fitted",
+    "InvalidRequest",
+    "Policy",
+    "Report",
+    "Totals",
+    "importance_filter",
+    "prune",
+    "rolling_window",
+]

@@ -1,22 +1,25 @@
 """A conversation in no provider's format: parts, the messages that hold them, and steps that stay or go whole."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum
-from functools import cached_property
+from enum import StrEnum
+from functools import wraps
 from hashlib import sha256
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 Json = dict[str, Any]
 Path = tuple[str | int, ...]
 Role = Literal["system", "user", "assistant", "tool"]
+T = TypeVar("T")
+
+CHECKPOINT_OPEN, CHECKPOINT_CLOSE = "<ctxfold-checkpoint>", "</ctxfold-checkpoint>"
+MARK = "[ctxfold: "  # begins all else that ctxfold writes
 
 
-class Kind(Enum):
+class Kind(StrEnum):
     TEXT = "text"  # the assistant's or the system's prose
     REQUEST = "request"  # what a person typed
     NOTE = "note"  # in the user's role but not typed: a harness's note, or command output
-    CHECKPOINT = "checkpoint"  # ours, fed back by the caller
     CALL = "call"
     RESULT = "result"
     REASONING = "reasoning"
@@ -36,6 +39,11 @@ class Media:
     pages: int = 0
     detail: str = "auto"
 
+    @property
+    def images(self) -> int:
+        """Providers count a PDF's pages against their limit on images."""
+        return self.pages or int(self.kind == "image")
+
     def __str__(self) -> str:
         size = f" {self.width}x{self.height}" if self.width else f", {self.pages} pages" if self.pages else ""
         return f"{self.kind}{size}"
@@ -49,3 +57,83 @@ class Usage:
     output: int = 0
     cached: int = 0
     cache_written: int = 0
+
+
+class Part(NamedTuple):
+    """One piece of a message. A tuple, since a cold history makes these by the hundred thousand."""
+
+    kind: Kind
+    text: str
+    tokens: int
+    path: Path = ()  # from the message to the block that holds it
+    key: str = ""  # the block's field that holds the text
+    call_id: str = ""
+    name: str = ""
+    arguments: Any = None  # as the wire has them: an object, JSON text or free text
+    failed: bool = False
+    fixed: bool = False  # leaves only with its step
+    hosted: bool = False  # a call that the provider answers, maybe in a later reply
+    media: Media | None = None
+
+    @property
+    def looks_like_checkpoint(self) -> bool:
+        return self.kind is Kind.NOTE and self.text.startswith(CHECKPOINT_OPEN)
+
+    @property
+    def ref(self) -> str:
+        """Names the content, so that it means the same after the caller feeds a fitted history back."""
+        digest = sha256(f"{self.kind}:{self.text}".encode(errors="surrogatepass")).digest()
+        return f"r{int.from_bytes(digest[:8]) % 10**12:012d}"  # digits cost fewer tokens than hex
+
+
+class Message(NamedTuple):
+    data: Json  # a private copy, in plain JSON types
+    role: Role
+    parts: tuple[Part, ...]
+    tokens: int
+    bytes: int
+    images: int  # images and PDF pages
+    origin: int | None  # its position in the caller's list, or None if ctxfold wrote or changed it
+
+    def holds(self, kind: Kind) -> bool:
+        return any(part.kind is kind for part in self.parts)
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    """Messages that stay or go together: a reply with its results, or one message of the user or the system."""
+
+    start: int  # the position of its first message in the caller's list, and its name in a fold
+    messages: tuple[Message, ...]
+    tokens: int = field(init=False, default=0)
+    bytes: int = field(init=False, default=0)
+    images: int = field(init=False, default=0)
+    memo: dict[object, Any] = field(init=False, default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for message in self.messages:
+            self.tokens += message.tokens
+            self.bytes += message.bytes
+            self.images += message.images
+
+    @property
+    def role(self) -> Role:
+        return self.messages[0].role
+
+    def parts(self, *kinds: Kind) -> Iterator[Part]:
+        return (part for message in self.messages for part in message.parts if not kinds or part.kind in kinds)
+
+    def holds(self, kind: Kind) -> bool:
+        return any(part.kind is kind for message in self.messages for part in message.parts)
+
+
+def per_step(derive: Callable[[Step], T]) -> Callable[[Step], T]:
+    """Keep what is derived from a step for as long as the step lives."""
+
+    @wraps(derive)
+    def remembered(step: Step) -> T:
+        if derive not in step.memo:
+            step.memo[derive] = derive(step)
+        return cast(T, step.memo[derive])
+
+    return remembered

@@ -1,0 +1,22 @@
+"""The options that commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+from ctxfold.errors import ContextError
+from ctxfold.manager import ContextManager
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A request or a message list in JSON; - for standard input.")]
+Window = Annotated[int | None, typer.Option(help="The model's context window, in tokens.")]
+Reserve = Annotated[int | None, typer.Option(help="Tokens of the window to leave for the reply.")]
+Model = Annotated[str | None, typer.Option(help="The model to count for, in place of the request's.")]
+Dialect = Annotated[str | None, typer.Option(help="chat, anthropic or responses. Detected if left out.")]
+Preset = Annotated[str | None, typer.Option("--policy", help="simple, medium, complex or large.")]
+
+
+def manager(**settings: Any) -> ContextManager:
+    try:
+        return ContextManager(**settings)
+    except ValueError as error:
+        raise ContextError(str(error)) from None

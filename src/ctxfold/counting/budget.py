@@ -1,0 +1,33 @@
+"""How many tokens a request may have."""
+
+from dataclasses import dataclass
+
+from ctxfold.counting.models import Model, window_of
+
+MOST_RESERVE = 20_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    window: int
+    tokens: int
+    warnings: tuple[str, ...] = ()
+
+
+def budget(model: Model, window: int | None, reserve: int | None, asked: int | None, stated: int | None) -> Budget:
+    """`window` and `reserve` are settings, `asked` is the request's output limit, `stated` is the server's window."""
+    warnings, cap = [], None
+    if window or stated:
+        window = min(filter(None, (window, stated)))
+    else:
+        listed = window_of(model.name)
+        window, cap = listed.tokens, listed.input_cap
+        if listed.guessed:
+            whose = f"the window of {model.name[:80]!r} is not known" if model.name else "no model is named"
+            warnings.append(f"{whose}, so {window:,} tokens is a guess: set the window")
+    if reserve is None:
+        reserve = asked or min(model.max_output or MOST_RESERVE, MOST_RESERVE, window // 5)
+    if reserve >= window:
+        warnings.append(f"{reserve:,} output tokens would fill the window of {window:,}, so half of it is reserved")
+        reserve = window // 2
+    return Budget(window, min(window - reserve, cap or window), tuple(warnings))

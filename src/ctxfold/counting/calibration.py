@@ -1,0 +1,104 @@
+"""Raw tokens to the model's own, corrected by what the provider bills.
+
+Two things are learned. The ratio comes from how bills *grow*, which no hidden prompt can distort. The level comes from
+the conversation's last bill, so that only what was added since is estimated at all.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+from ctxfold.history import Kind, Message
+
+_LEAST_SAMPLE = 200  # smaller growth is mostly the provider's framing
+_DECAY = 0.95  # for each 1,000 tokens seen
+_LOW, _HIGH = 0.5, 2.2  # a bill outside these multiples of the estimate is an outlier
+_HIDDEN = 1_000  # what a provider may add to a request without being one
+_RATIOS = (0.6, 4.0)  # small vocabularies need over three tokens for one on Chinese
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """What is known of one model."""
+
+    value: float
+    weight: float = 200.0
+    window: int | None = None  # as its server has stated it
+
+    def taught(self, sample: float, weight: float) -> "Ratio":
+        old = self.weight * _DECAY ** (weight / 1000)
+        value = (self.value * old + sample * weight) / (old + weight)
+        return replace(self, value=min(max(value, _RATIOS[0]), _RATIOS[1]), weight=old + weight)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One bill, beside our own count of the same request."""
+
+    end: int  # the length of the history
+    epoch: str  # requests of one epoch extend each other
+    raw: int
+    billed: int
+    output: int
+    level: tuple[int, int] = (0, 0)  # the raw and billed sizes of the last bill that was believed
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Proportional up to a known point, and at the ratio beyond it."""
+
+    ratio: float
+    raw: int = 0
+    billed: int = 0
+
+    def tokens(self, raw: int) -> int:
+        if raw < self.raw:
+            return ceil(raw * self.billed / self.raw)
+        return self.billed + ceil((raw - self.raw) * self.ratio)
+
+    def raw_within(self, tokens: float) -> int:
+        if tokens < self.billed:
+            return int(tokens * self.raw / self.billed)
+        return self.raw + int((tokens - self.billed) / self.ratio)
+
+
+def scale(ratio: Ratio, last: Reading | None, epoch: str, messages: Sequence[Message]) -> Scale:
+    if last is None:
+        return Scale(ratio.value)
+    raw, billed = last.level
+    if last.epoch == epoch and last.level == (last.raw, last.billed):
+        reply, output = _reply(ratio, last, messages)
+        raw, billed = raw + reply, billed + output
+    return Scale(ratio.value, raw, billed)
+
+
+def learn(ratio: Ratio, last: Reading | None, new: Reading, messages: Sequence[Message]) -> tuple[Ratio, Reading]:
+    expected = scale(ratio, last, new.epoch, messages).tokens(new.raw)
+    believed = _LOW * expected <= new.billed <= _HIGH * expected + _HIDDEN
+    if last is None or last.end == new.end:
+        if believed and new.raw >= _LEAST_SAMPLE and new.billed <= _HIGH * expected:
+            ratio = ratio.taught(new.billed / new.raw, min(new.raw / 2, 2_000))
+    elif last.epoch == new.epoch:
+        reply, output = _reply(ratio, last, messages)
+        raw, billed = new.raw - last.raw - reply, new.billed - last.billed - output
+        # Two outliers that grow as the history does are no accident: the server adds a prompt, or counts its own way.
+        unsettled = last.level != (last.raw, last.billed)
+        if raw > 0 and _RATIOS[0] * raw <= billed <= _RATIOS[1] * raw + _LEAST_SAMPLE:
+            believed = believed or unsettled
+            if raw >= _LEAST_SAMPLE and (unsettled or 0.6 < billed / raw / ratio.value < 1.7):
+                ratio = ratio.taught(billed / raw, min(raw, 8_000))
+    return ratio, replace(new, level=(new.raw, new.billed) if believed else last.level if last else (0, 0))
+
+
+def _reply(ratio: Ratio, last: Reading, messages: Sequence[Message]) -> tuple[int, int]:
+    """The raw and billed size of the reply to `last`, if its output count tells what it adds to the next prompt."""
+    raw, reasoned = 0, False
+    for at in range(last.end, len(messages)):
+        if messages[at].role != "assistant":
+            break
+        raw += messages[at].tokens
+        reasoned = reasoned or messages[at].holds(Kind.REASONING)
+    expected = ratio.value * raw
+    # Too few is a count taken mid-stream. Too many is reasoning that was not sent back.
+    usable = raw and last.output >= 0.7 * expected and (reasoned or last.output < 1.5 * expected)
+    return (raw, last.output) if usable else (0, 0)

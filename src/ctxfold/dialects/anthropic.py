@@ -1,0 +1,161 @@
+"""Anthropic Messages."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, is_text, number
+from ctxfold.dialects.plain import Malformed, expect
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+_OPENING = "[ctxfold: the start of this conversation is not available.]"
+
+
+class Anthropic(Dialect):
+    name = "anthropic"
+    output_keys = ("max_tokens",)
+    max_bytes = 32_000_000
+    max_messages = 100_000
+
+    def parse(self, data: Json) -> tuple[Role, list[Part]]:
+        role = expect(data, "role", str, ())
+        if role not in ("user", "assistant", "system"):
+            raise Malformed(("role",), f"expected user, assistant or system, got {role[:40]!r}")
+        parts = self.content_parts(role, data)
+        for part in parts:
+            owner = "user" if part.kind is Kind.RESULT else "assistant" if part.kind is Kind.CALL else role
+            if owner != role or (part.call_id and len(part.path) > 2):
+                raise Malformed(part.path, f"a tool {part.kind} belongs directly in a message of the {owner}")
+        return role, parts
+
+    def block_parts(self, block: Json, path: Path) -> list[Part]:
+        match block["type"]:
+            case "tool_use" | "server_tool_use" | "mcp_tool_use" as kind:
+                call_id, name = expect(block, "id", str, path), expect(block, "name", str, path)
+                return [self.call_part(path, call_id, name, block.get("input", {}), hosted=kind != "tool_use")]
+            case "tool_result":
+                call_id = expect(block, "tool_use_id", str, path)
+                return self.result_parts(block, "content", path, call_id, block.get("is_error") is True)
+            case "thinking" | "redacted_thinking":
+                return [self.opaque_part(block, path, Kind.REASONING)._replace(fixed=False)]
+            case "image" | "document":
+                return [self._attachment(block, path)]
+            case "search_result":
+                return [self.opaque_part(block, path)]
+            case "compaction" if block.get("content") is not None:  # null is a compaction that failed
+                return [self.opaque_part(block, path, Kind.COMPACTION)]
+        if isinstance(block.get("tool_use_id"), str):
+            return [self.opaque_part(block, path, call_id=block["tool_use_id"])]
+        return []
+
+    def _attachment(self, block: Json, path: Path) -> Part:
+        source = expect(block, "source", dict, path)
+        if source.get("type") == "text":
+            text = expect(source, "data", str, (*path, "source"))
+            return Part(Kind.NOTE, text, self.meter.text(text), (*path, "source"), "data")
+        if source.get("type") == "content":
+            return self.opaque_part(block, path)
+        held = source.get("data") or source.get("url") or source.get("file_id")
+        return self.media_part("image" if block["type"] == "image" else "pdf", held, path)
+
+    def no_result(self, call: Json, call_id: str) -> Json:
+        return {"type": "tool_result", "tool_use_id": call_id, "content": NO_RESULT, "is_error": True}
+
+    def id_key(self, block: Json, kind: Kind) -> str:
+        return "id" if kind is Kind.CALL else "tool_use_id"
+
+    def result_messages(self, blocks: list[Json]) -> list[Json]:
+        return [{"role": "user", "content": blocks}] if blocks else []
+
+    def tidy(self, data: Json) -> tuple[Json | None, str] | None:
+        content = data["content"]
+        blocks = _sound(content) if isinstance(content, list) else content if content.strip() else None
+        if not blocks:
+            return None if data["role"] == "system" and len(data) > 2 else (None, "removed an empty message")
+        return None if blocks == content else ({**data, "content": blocks}, "mended an empty block")
+
+    def opening(self, first: Message) -> Json | None:
+        return None if first.role == "user" or first.holds(Kind.COMPACTION) else self.user_message(_OPENING)
+
+    def arrange(self, messages: list[Message], checkpoint: int | None) -> list[Message]:
+        """A system message must follow a user turn, and come last or before an assistant turn."""
+        arranged: list[Message] = []
+        waiting: list[Message] = []
+        for message in messages:
+            if message.role == "system":
+                waiting.append(message)
+                continue
+            if waiting and message.role == "assistant" and arranged and _ends_turn(arranged[-1]):
+                arranged += waiting
+                waiting = []
+            arranged.append(message)
+        return arranged + waiting
+
+    def after_rewrite(self, request: Mapping[str, Any]) -> Json:
+        """Have the server drop thinking that is bound to a prefix which a fold has changed, instead of refusing it."""
+        extra = request.get("extra_body") or {}
+        holder = extra if "thinking" in extra else request
+        thinking = holder.get("thinking") or {"type": "adaptive"}
+        if not self.meter.model.binds_thinking or not isinstance(thinking, Mapping):
+            return {}
+        binding = thinking.get("block_binding") or {}
+        if thinking.get("type") not in ("adaptive", "enabled") or binding.get("prefix_mismatch_behavior") == "error":
+            return {}
+        fields: Json = {
+            "thinking": {**thinking, "block_binding": {**binding, "prefix_mismatch_behavior": "drop_block"}}
+        }
+        return {**({"extra_body": {**extra, **fields}} if holder is extra else fields), **_with_beta(request)}
+
+    def max_images(self, window: int, longest_side: int) -> int:
+        return 20 if longest_side > 2000 else 100 if window <= 200_000 else 600
+
+    def refuses(self, part: Part) -> bool:
+        media = part.media
+        return bool(media and media.kind == "image" and (max(media.width, media.height) > 8000 or media.bytes > 10**7))
+
+    def bill(self, response: Json) -> Bill | None:
+        usage = response.get("usage")
+        if not isinstance(usage, dict):
+            return None
+        listed = usage.get("iterations")
+        passes = [_usage(one) for one in (listed if isinstance(listed, list) and listed else [usage])]
+        total = Usage(*(sum(getattr(one, name) for one in passes) for name in Usage.__dataclass_fields__))
+        content = response.get("content")
+        kinds = [block.get("type") for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+        ran = usage.get("server_tool_use")
+        added = len(passes) > 1 or (isinstance(ran, dict) and any(ran.values()))
+        added = added or any(kind in ("server_tool_use", "mcp_tool_use", "compaction") for kind in kinds)
+        return Bill(total, None if added else total.input) if total.input else None
+
+
+def _usage(usage: object) -> Usage:
+    cached, written = number(usage, "cache_read_input_tokens"), number(usage, "cache_creation_input_tokens")
+    return Usage(number(usage, "input_tokens") + cached + written, number(usage, "output_tokens"), cached, written)
+
+
+def _sound(blocks: list[Json]) -> list[Json]:
+    """Without blank text, and with some text in each error result."""
+    kept = [block for block in blocks if not is_text(block) or block["text"].strip()]
+    for at, block in enumerate(kept):
+        if block["type"] == "tool_result":
+            content = block.get("content")
+            content = _sound(content) if isinstance(content, list) else content
+            content = content or ("[ctxfold: the error had no text.]" if block.get("is_error") else content)
+            if content != block.get("content"):
+                kept[at] = {**block, "content": content}
+    return kept
+
+
+def _ends_turn(message: Message) -> bool:
+    last = message.parts[-1:]
+    return message.role == "user" or any(part.kind is Kind.OPAQUE and part.call_id for part in last)
+
+
+def _with_beta(request: Mapping[str, Any]) -> Json:
+    """The SDK lets `extra_headers` override `betas`, so the header must name them all."""
+    headers = dict(request.get("extra_headers") or {})
+    name = next((key for key in headers if key.lower() == "anthropic-beta"), "anthropic-beta")
+    listed = list(request.get("betas") or ())
+    named = [beta.strip() for beta in str(headers.get(name) or "").split(",") if beta.strip()]
+    headers[name] = ",".join(dict.fromkeys([*named, *listed, BINDING_BETA]))
+    return {"extra_headers": headers, **({"betas": list(dict.fromkeys([*listed, BINDING_BETA]))} if listed else {})}

@@ -1,0 +1,111 @@
+"""OpenAI Chat Completions, and the servers that are compatible with it."""
+
+from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, number
+from ctxfold.dialects.plain import Malformed, expect
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_BRIDGE = "[ctxfold: the assistant wrote no reply here.]"
+
+
+class Chat(Dialect):
+    name = "chat"
+    output_keys = ("max_completion_tokens", "max_tokens")
+    replies_span_messages = False
+    call_ids_are_unique = False  # many servers number each reply's calls from zero
+
+    def parse(self, data: Json) -> tuple[Role, list[Part]]:
+        named = expect(data, "role", str, ())
+        if (role := _ROLES.get(named)) is None:
+            raise Malformed(("role",), f"expected one of {', '.join(_ROLES)}, got {named[:40]!r}")
+        if role == "tool":
+            call_id = expect(data, "tool_call_id" if named == "tool" else "name", str, ())
+            return role, self.result_parts(data, "content", (), call_id)
+        if role != "assistant":
+            return role, self.content_parts(role, data)
+        parts = []
+        for key in ("reasoning_content", "reasoning"):
+            if isinstance(text := data.get(key), str) and text:
+                # DeepSeek and Kimi refuse a message that comes back without it.
+                parts.append(Part(Kind.REASONING, text, self.meter.text(text), (key,), fixed=True))
+                break
+        if data.get("content") is not None:
+            parts += self.content_parts(role, data)
+        if isinstance(data.get("refusal"), str):
+            parts.append(self.text_part(role, data["refusal"], (), "refusal"))
+        for at, call in enumerate(expect(data, "tool_calls", (list, type(None)), ()) or ()):
+            parts.append(self._call(call, ("tool_calls", at)))
+        if old := data.get("function_call"):  # the form before tools, which pairs by name
+            name = expect(old, "name", str, ("function_call",))
+            parts.append(self.call_part(("function_call",), name, name, old.get("arguments") or ""))
+        return role, parts
+
+    def _call(self, call: Json, path: Path) -> Part:
+        call_id = expect(call, "id", str, path)
+        kind, key = ("custom", "input") if call.get("type") == "custom" else ("function", "arguments")
+        body = expect(call, kind, dict, path)
+        return self.call_part(path, call_id, expect(body, "name", str, (*path, kind)), body.get(key) or "")
+
+    def block_parts(self, block: Json, path: Path) -> list[Part]:
+        body = block.get(block["type"])
+        fields = body if isinstance(body, dict) else {"url": body}
+        match block["type"]:
+            case "image_url":
+                return [self.media_part("image", fields.get("url"), path, fields.get("detail"))]
+            case "input_audio":
+                return [self.media_part("audio", fields.get("data"), path)]
+            case "file":
+                return [self.media_part("file", fields.get("file_data") or fields.get("file_id"), path)]
+        return []
+
+    def no_result(self, call: Json, call_id: str) -> Json:
+        if "id" not in call:
+            return {"role": "function", "name": call_id, "content": NO_RESULT}
+        return {"role": "tool", "tool_call_id": call_id, "content": NO_RESULT}
+
+    def id_key(self, block: Json, kind: Kind) -> str:
+        return "id" if kind is Kind.CALL else "tool_call_id"
+
+    def tidy(self, data: Json) -> tuple[Json | None, str] | None:
+        if data["role"] != "assistant" or data.get("tool_calls") or data.get("function_call"):
+            return None
+        if data.get("content") is None and not (data.get("refusal") or data.get("audio")):
+            return None, "removed an assistant message with neither content nor calls"
+        return None
+
+    def arrange(self, messages: list[Message], checkpoint: int | None) -> list[Message]:
+        """Some chat templates insist that turns alternate."""
+        if not self.meter.model.alternates:
+            return messages
+        arranged: list[Message] = []
+        for message in messages:
+            before = arranged[-1].role if arranged else None
+            if message.role == "user" and before == "user":
+                content = [*_blocks(arranged.pop().data), *_blocks(message.data)]
+                message = self.read({**message.data, "content": content})
+            elif message.role == "user" and before == "tool":
+                arranged.append(self.read({"role": "assistant", "content": _BRIDGE}))
+            elif message.role == before == "assistant":
+                arranged.append(self.read(self.user_message("[ctxfold: steps were removed here.]")))
+            arranged.append(message)
+        return arranged
+
+    def bill(self, response: Json) -> Bill | None:
+        usage = response.get("usage")
+        if not (prompt := number(usage, "prompt_tokens")):
+            return None
+        cached = number(usage, "prompt_tokens_details", "cached_tokens") or number(usage, "prompt_cache_hit_tokens")
+        written = number(usage, "prompt_tokens_details", "cache_write_tokens")
+        return Bill(Usage(prompt, number(usage, "completion_tokens"), cached, written), prompt)
+
+
+def _blocks(data: Json) -> list[Json]:
+    content = data["content"]
+    return content if isinstance(content, list) else [{"type": "text", "text": content}]

@@ -1,0 +1,128 @@
+"""OpenAI Responses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, number
+from ctxfold.dialects.plain import Malformed, expect
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+
+_ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_TEXT_CALLS = ("function_call", "custom_tool_call")
+_CLIENT_CALLS = (*_TEXT_CALLS, "local_shell_call", "shell_call", "apply_patch_call", "computer_call")
+_SETTINGS = ("additional_tools", "configuration_update")
+_NOTICES = ("compaction_trigger", "reasoning_deadline", "current_time_reminder")
+_ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
+_STREAMS = ("stdout", "stderr")
+
+
+class Responses(Dialect):
+    name = "responses"
+    history_key = "input"
+    system_key = "instructions"
+    output_keys = ("max_output_tokens",)
+    text_type = "input_text"
+    results_follow_calls = False
+    compacts_to_a_window = True
+
+    def parse(self, data: Json) -> tuple[Role, list[Part]]:
+        kind = expect(data, "type", (str, type(None)), ())
+        kind = kind or ("item_reference" if "id" in data and "role" not in data else "message")
+        if kind == "message":
+            named = expect(data, "role", str, ())
+            if named not in _ROLES:
+                raise Malformed(("role",), f"expected one of {', '.join(_ROLES)}, got {named[:40]!r}")
+            return _ROLES[named], self.content_parts(_ROLES[named], data)
+        if kind.removesuffix("_output") in _CLIENT_CALLS:
+            return ("tool", self._output(data)) if kind.endswith("_output") else ("assistant", [self._call(data)])
+        if kind == "reasoning":  # what is encrypted shows only in the bill
+            return "assistant", [self.opaque_part({**data, "encrypted_content": None}, (), Kind.REASONING)]
+        if kind == "compaction":
+            return "assistant", [self.opaque_part(data, (), Kind.COMPACTION)]
+        if kind == "image_generation_call" and data.get("result"):
+            return "assistant", [self.media_part("image", data["result"], ())._replace(fixed=True)]
+        link = data.get("call_id") or data.get("approval_request_id")
+        if kind.endswith("_output") or kind == "mcp_approval_response":
+            return "tool", [self.opaque_part(data, (), call_id=str(link or ""))]
+        if kind == "mcp_approval_request" or "call_id" in data:
+            return "assistant", [self._call(data, str(link or data.get("id") or ""))]
+        role: Role = "system" if kind in _SETTINGS else "user" if kind in _NOTICES else "assistant"
+        return role, [self.opaque_part(data, ())]
+
+    def _call(self, data: Json, link: str | None = None) -> Part:
+        call_id = expect(data, "call_id", str, ()) if link is None else link
+        name = expect(data, "name", str, ()) if data["type"] in _TEXT_CALLS else data["type"].removesuffix("_call")
+        arguments = next((data[key] for key in _ARGUMENTS if data.get(key)), "")
+        return self.call_part((), call_id, name, arguments, hosted=link is not None or data.get("async") is True)
+
+    def _output(self, data: Json) -> list[Part]:
+        call_id = expect(data, self.id_key(data, Kind.RESULT), str, ())
+        if data["type"] == "computer_call_output":  # it must hold a screenshot, so no note can take its place
+            shot = expect(data, "output", dict, ())
+            image = self.media_part("image", shot.get("image_url") or shot.get("file_id"), ("output",))
+            return [Part(Kind.RESULT, "", 0, call_id=call_id, fixed=True), image._replace(fixed=True)]
+        if data["type"] == "shell_call_output":
+            runs = expect(data, "output", list, ())
+            streams = [expect(run, key, str, ("output", at)) for at, run in enumerate(runs) for key in _STREAMS]
+            text = "\n".join(filter(None, streams))
+            failed = any(number(run, "outcome", "exit_code") for run in runs)
+            return [Part(Kind.RESULT, text, self.meter.text(text), (), "output", call_id, failed=failed)]
+        return self.result_parts(data, "output", (), call_id, data.get("status") == "failed")
+
+    def write(self, block: Json, key: str, text: str) -> None:
+        if block.get("type") != "shell_call_output":
+            return super().write(block, key, text)
+        block[key] = [{**run, "stdout": "" if at else text, "stderr": ""} for at, run in enumerate(block[key])]
+        return None
+
+    def block_parts(self, block: Json, path: Path) -> list[Part]:
+        held = block.get("image_url") or block.get("file_data") or block.get("file_url") or block.get("file_id")
+        kind = {"input_image": "image", "input_file": "file"}.get(block["type"])
+        return [self.media_part(kind, held, path, block.get("detail"))] if kind else []
+
+    def no_result(self, call: Json, call_id: str) -> Json | None:
+        result: Json = {"type": f"{call['type']}_output", "call_id": call_id, "output": NO_RESULT}
+        match call["type"]:
+            case "computer_call":
+                return None
+            case "shell_call":
+                return {**result, "output": [{"stdout": "", "stderr": NO_RESULT, "outcome": {"type": "timeout"}}]}
+            case "apply_patch_call":
+                return {**result, "status": "failed"}
+            case "local_shell_call":
+                return {"type": result["type"], "id": call_id, "output": NO_RESULT}
+        return result
+
+    def id_key(self, block: Json, kind: Kind) -> str:
+        return "id" if block["type"] == "local_shell_call_output" and "call_id" not in block else "call_id"
+
+    def arrange(self, messages: list[Message], checkpoint: int | None) -> list[Message]:
+        """Callers that put each output straight after its call spread one reply over several steps.
+
+        When the reply's reasoning has left, the server would miss it on seeing the id of a later call.
+        """
+        if checkpoint is None:
+            return messages
+        arranged, reasoned = messages[:checkpoint], False
+        for message in messages[checkpoint:]:
+            data = message.data
+            reasoned = reasoned or data.get("type") == "reasoning"
+            if not reasoned and "id" in data and data.get("type") in _TEXT_CALLS:
+                message = message._replace(data={key: data[key] for key in data if key != "id"}, origin=None)
+            arranged.append(message)
+        return arranged
+
+    def held_by_server(self, request: Mapping[str, Any]) -> str | None:
+        return next((key for key in ("previous_response_id", "conversation") if request.get(key)), None)
+
+    def bill(self, response: Json) -> Bill | None:
+        usage = response.get("usage")
+        if not (prompt := number(usage, "input_tokens")):
+            return None
+        cached, written = (
+            number(usage, "input_tokens_details", key) for key in ("cached_tokens", "cache_write_tokens")
+        )
+        output = response.get("output")
+        kinds = [str(item.get("type")) for item in output if isinstance(item, dict)] if isinstance(output, list) else []
+        added = any(kind == "compaction" or (kind.endswith("_call") and kind not in _CLIENT_CALLS) for kind in kinds)
+        return Bill(Usage(prompt, number(usage, "output_tokens"), cached, written), None if added else prompt)

@@ -1,0 +1,193 @@
+"""Messages grouped into steps, with whatever a provider would refuse mended on the way.
+
+A mend depends on the history alone, so it comes out the same on every call without being stored.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from ctxfold.dialects.base import Dialect, block_at
+from ctxfold.dialects.plain import plain
+from ctxfold.history import Json, Kind, Message, Part, Step
+
+Placed = tuple[int, Message]
+
+
+@dataclass(slots=True)
+class _Call:
+    at: int
+    part: Part
+    id: str  # its own, or a new one if that was taken
+    answer: tuple[int, Message, Part] | None = None
+
+
+class Grouping:
+    """Groups the messages from `start` on. `ids` maps each earlier call id to its position, and is added to."""
+
+    def __init__(self, dialect: Dialect, messages: Sequence[Message], start: int, ids: dict[str, int]) -> None:
+        self.dialect, self.ids = dialect, ids
+        self.steps: list[Step] = []
+        self.mends: list[tuple[int, str]] = []
+        self.orphans = False  # a result had no call, which may yet lie before `start`
+        self.moved = -1  # the position of the last result that had to join an earlier reply
+        self._calls: dict[int, list[_Call]] = {}
+        placed = self._tidied(messages, start)
+        self._pair(placed)
+        self._explained = {at for at, _ in self.mends}
+        for run in self._rounds(placed):
+            self._add(run)
+        if start == 0 and self.steps and (opening := dialect.opening(self.steps[0].messages[0])):
+            self.mends.append((0, "added an opening message, since the first must be the user's"))
+            self.steps.insert(0, Step(-1, (dialect.read(opening),)))
+
+    def _tidied(self, messages: Sequence[Message], start: int) -> list[Placed]:
+        placed: list[Placed] = []
+        for at in reversed(range(start, len(messages))):
+            message = messages[at]
+            if mend := self.dialect.tidy(message.data):
+                self.mends.append((at, mend[1]))
+                if mend[0] is None:
+                    continue
+                message = self.dialect.read(mend[0])
+            if (not placed or placed[-1][1].role != "assistant") and _is_reasoning_item(message):
+                self.mends.append((at, "removed reasoning that led to nothing"))
+            else:
+                placed.append((at, message))
+        return placed[::-1]
+
+    def _pair(self, placed: list[Placed]) -> None:
+        """Give each result to the first open call with its id, in the latest reply that used that id."""
+        waiting: dict[str, deque[_Call]] = {}
+        batch: set[str] = set()
+        for at, message in placed:
+            if message.role != "assistant" or not self.dialect.replies_span_messages:
+                batch = set()
+            for part in message.parts:
+                if part.kind is Kind.CALL:
+                    call = _Call(at, part, part.call_id if part.hosted else self._free_id(at, part.call_id, batch))
+                    self._calls.setdefault(at, []).append(call)
+                    if part.call_id not in batch or part.call_id not in waiting:
+                        waiting[part.call_id] = deque()
+                    waiting[part.call_id].append(call)
+                    batch.update((part.call_id, call.id))
+                elif part.call_id or part.kind is Kind.RESULT:
+                    if calls := waiting.get(part.call_id):
+                        calls.popleft().answer = (at, message, part)
+                        continue
+                    self.orphans = True
+                    if part.kind is Kind.RESULT:
+                        self.mends.append((at, f"removed a result that answers no call ({part.ref})"))
+
+    def _free_id(self, at: int, call_id: str, batch: set[str]) -> str:
+        unique, free = self.dialect.call_ids_are_unique, call_id
+        if call_id in batch or (unique and call_id in self.ids):
+            numbered = (f"{call_id[:24]}_{at}_{n}" for n in count(len(batch)))
+            free = next(one for one in numbered if one not in batch and one not in self.ids)
+            self.mends.append((at, f"renamed the call id {call_id[:60]!r}, which was used before"))
+        if unique:
+            self.ids[free] = at
+        return free
+
+    def _rounds(self, placed: list[Placed]) -> Iterator[list[Placed]]:
+        """Runs of one reply and all that follows it. A call that is answered in a later round joins the two."""
+        run: list[Placed] = []
+        reach, running = -1, False
+        for at, message in placed:
+            if message.role == "assistant" and run and at > reach and not running:
+                if run[-1][1].role != "assistant" or not self.dialect.replies_span_messages:
+                    yield run
+                    run = []
+            elif running and message.holds(Kind.REQUEST):
+                running = False
+            run.append((at, message))
+            for call in self._calls.get(at, ()):
+                if call.answer and (call.part.hosted or not self.dialect.results_follow_calls):
+                    reach = max(reach, call.answer[0])
+                running = running or (call.part.hosted and not call.answer)
+        if run:
+            yield run
+
+    def _add(self, run: list[Placed]) -> None:
+        """One step for the reply with its results, and one for each message after them."""
+        calls = [call for at, _ in run for call in self._calls.get(at, ()) if not call.part.hosted]
+        if not self._is_sound(run, calls):
+            run = self._mended(run, calls)
+        end = len(run)
+        while end and run[end - 1][1].role in ("user", "system") and not run[end - 1][1].holds(Kind.RESULT):
+            end -= 1
+        if 0 < end < len(run) and not calls and _is_output(run[end][1]):
+            end += 1  # the output of a command that the reply wrote as text
+        if end:
+            self.steps.append(Step(run[0][0], tuple([message for _, message in run[:end]])))
+        self.steps += [Step(at, (message,)) for at, message in run[end:]]
+
+    def _is_sound(self, run: list[Placed], calls: list[_Call]) -> bool:
+        if any(not call.answer or call.id != call.part.call_id or call.answer[0] > run[-1][0] for call in calls):
+            return False
+        results, interrupted = 0, False
+        for _, message in run:
+            if message.role == "assistant":
+                interrupted = False
+                continue
+            for part in message.parts:
+                if part.kind is Kind.RESULT:
+                    results += 1
+                    if interrupted and self.dialect.results_follow_calls:
+                        return False
+                elif message.role != "tool" and len(part.path) <= 3:  # deeper parts lie inside a result
+                    interrupted = True
+        return results == len(calls)
+
+    def _mended(self, run: list[Placed], calls: list[_Call]) -> list[Placed]:
+        """Each reply, straight after it a result for each of its calls, and then the rest."""
+        if calls and all(call.answer for call in calls) and self._explained.isdisjoint(at for at, _ in run):
+            self.mends.append((run[0][0], "moved results to follow their calls"))
+        mended: list[Placed] = []
+        blocks: list[Json] = []
+        for position, (at, message) in enumerate(run):
+            if message.role != "assistant":
+                results = [(part, None) for part in message.parts if part.kind is Kind.RESULT]
+                if rest := self.dialect.rewrite(message, results) if results else message:
+                    mended.append((at, rest))
+                continue
+            own = [call for call in self._calls.get(at, ()) if not call.part.hosted]
+            answers = [self._answer(call, message) for call in own]
+            if None in answers:
+                self.mends.append((at, "removed a reply whose call was never answered"))
+                return [one for one in run if one[1].role in ("user", "system")]
+            blocks += filter(None, answers)
+            mended.append((at, self._renamed(message, own)))
+            if position + 1 == len(run) or run[position + 1][1].role != "assistant":
+                mended += [(at, self.dialect.read(data)) for data in self.dialect.result_messages(blocks)]
+                blocks = []
+        return mended
+
+    def _answer(self, call: _Call, reply: Message) -> Json | None:
+        if call.answer is None:
+            self.mends.append((call.at, f"the call to {call.part.name[:60]!r} had no result, and is marked so"))
+            return self.dialect.no_result(block_at(reply.data, call.part.path), call.id)
+        at, message, part = call.answer
+        self.moved = max(self.moved, at)
+        block: Json = block_at(message.data, part.path)
+        return block if call.id == part.call_id else {**block, self.dialect.id_key(block, Kind.RESULT): call.id}
+
+    def _renamed(self, message: Message, calls: list[_Call]) -> Message:
+        renamed = [call for call in calls if call.id != call.part.call_id]
+        if not renamed:
+            return message
+        data = plain(message.data)
+        for call in renamed:
+            block = block_at(data, call.part.path)
+            block[self.dialect.id_key(block, Kind.CALL)] = call.id
+        return self.dialect.read(data)
+
+
+def _is_output(message: Message) -> bool:
+    notes = [part.kind is Kind.NOTE and not part.looks_like_checkpoint for part in message.parts]
+    return message.role == "user" and bool(notes) and all(notes)
+
+
+def _is_reasoning_item(message: Message) -> bool:
+    return len(message.parts) == 1 and message.parts[0].kind is Kind.REASONING and not message.parts[0].path

@@ -1,0 +1,89 @@
+"""The checkpoint: one message, built by code, that stands in for what a fold removed."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from ctxfold.folding.checkpoint import ledger
+from ctxfold.folding.checkpoint.focus import focus
+from ctxfold.folding.checkpoint.index import index
+from ctxfold.folding.checkpoint.layout import Checkpoint, bullet, render
+from ctxfold.folding.checkpoint.ledger import Entry
+from ctxfold.folding.checkpoint.requests import earlier_requests, requests_tokens
+from ctxfold.folding.checkpoint.scene import Scene
+from ctxfold.folding.checkpoint.working_set import working_set
+
+__all__ = ["requests_tokens", "write"]
+
+# Shares of the room. The working set takes the rest, and what it cannot use goes round again.
+_SHARES = {
+    "state": 0.03,
+    "changed": 0.4,
+    "problems": 0.03,
+    "progress": 0.04,
+    "decisions": 0.04,
+    "commands": 0.06,
+    "read": 0.02,
+}
+_INDEX_SHARE = 0.2
+_LEAST_SECTION = 200  # tokens
+_LEAST_DATA = 1_200
+_FRAMING = 60  # of the data, and of the message
+_HEADING = 8
+
+
+class _Section:
+    def __init__(self, scene: Scene, name: str) -> None:
+        self.scene = scene
+        self.chosen: dict[str, float] = {}
+        self._entries: Iterator[Entry] = chain(ledger.SECTIONS[name](scene), ledger.carried_over(scene, name))
+
+    def take(self, room: int) -> int:
+        """Add entries while they fit. Returns the tokens spent."""
+        spent = 0
+        for entry in self._entries:
+            if entry.text in self.chosen:
+                continue
+            cost = self.scene.tokens(bullet(entry.text)) + 1 + (0 if self.chosen else _HEADING)
+            if spent + cost > room:
+                self._entries = chain([entry], self._entries)
+                break
+            self.chosen[entry.text] = entry.order
+            spent += cost
+        return spent
+
+    def texts(self) -> list[str]:
+        return sorted(self.chosen, key=self.chosen.__getitem__)
+
+
+def write(scene: Scene, target: int, ceiling: int) -> str | None:
+    """A checkpoint of about `target` tokens, or up to `ceiling` if the user's words need it. None if none fits."""
+
+    def text(checkpoint: Checkpoint) -> str:
+        return render(checkpoint, scene.words, scene.job.marks.tool)
+
+    ceiling -= scene.tokens(text(Checkpoint(omitted=1))) + 8
+    least = min(_LEAST_DATA, ceiling // 4)
+    checkpoint = earlier_requests(scene, ceiling - least)
+    asked = scene.tokens(text(checkpoint)) - scene.tokens(text(Checkpoint(omitted=1)))
+    removed = scene.job.log.tokens_read - scene.view.tokens - asked
+    room = max(min(target - asked, removed // 2), min(_LEAST_DATA, removed), 400)
+    _fill(checkpoint, scene, min(room, ceiling - asked) - _FRAMING)
+    says_something = checkpoint.requests or checkpoint.excerpts or any(checkpoint.entries.values())
+    return text(checkpoint) if ceiling >= 0 and (says_something or any(map(scene.left, scene.steps))) else None
+
+
+def _fill(checkpoint: Checkpoint, scene: Scene, room: int) -> None:
+    sections = {name: _Section(scene, name) for name in _SHARES}
+    left = room
+    for name, section in sections.items():
+        left -= section.take(min(max(int(room * _SHARES[name]), min(_LEAST_SECTION, room // 4)), left))
+    visible = "\n".join(chain(scene.visible(), checkpoint.requests, *(one.chosen for one in sections.values())))
+    heat = focus(scene)
+    checkpoint.excerpts = working_set(scene, heat, visible, left - int(room * _INDEX_SHARE) - 2 * _HEADING)
+    excerpts = "\n".join(chain.from_iterable(checkpoint.excerpts))
+    left -= scene.tokens(excerpts) + _HEADING * (len(checkpoint.excerpts) + 2 * bool(excerpts))
+    listed = index(scene, heat, f"{visible}\n{excerpts}", min(left, int(room * _INDEX_SHARE * 1.5)) - _HEADING)
+    left -= scene.tokens("\n".join(map(bullet, listed))) + _HEADING
+    for done, section in enumerate(sections.values()):
+        left -= section.take(min(left, 2 * left // (len(sections) - done)))
+    checkpoint.entries = {"index": listed, **{name: section.texts() for name, section in sections.items()}}

@@ -1,0 +1,66 @@
+"""The index: names that are no longer in view, each under the file or call where it can be read again."""
+
+from collections.abc import Iterator
+
+from ctxfold.folding.actions import actions
+from ctxfold.folding.checkpoint.focus import Focus
+from ctxfold.folding.checkpoint.names import names, names_by_part
+from ctxfold.folding.checkpoint.scene import Scene, clip, title
+from ctxfold.history import Kind, Part, Step
+
+_TITLE = 60
+_OLD_NAME = 0.05  # the worth of a name in a checkpoint that was fed back
+
+
+def index(scene: Scene, focus: Focus, visible: str, room: int) -> list[str]:
+    homes: dict[str, int] = {}
+    sources: list[str | tuple[Step, Part]] = []
+    for source, found in _sources(scene):
+        for name in found:
+            homes.setdefault(name, len(sources))
+        sources.append(source)
+    for name in names(visible):
+        homes.pop(name, None)
+    worth = {name: (focus.used.get(name, 0) + focus.seen.get(name, _OLD_NAME)) / (len(name) + 12) for name in homes}
+    groups: dict[int, list[str]] = {}
+    labels: dict[int, str] = {}
+    for name in sorted(worth, key=worth.__getitem__, reverse=True)[: max(room, 0)]:
+        if room < 4:
+            break
+        if name in visible:
+            continue
+        home, cost = homes[name], scene.tokens(f", {name}")
+        if home not in groups:
+            if home not in labels:
+                labels[home] = source if isinstance(source := sources[home], str) else _label(scene, *source)
+            cost += scene.tokens(labels[home]) + 2
+        if cost <= room:
+            groups.setdefault(home, []).append(name)
+            room -= cost
+    return [f"{labels[home]}: {', '.join(groups[home])}" for home in sorted(groups, reverse=True)]
+
+
+def _sources(scene: Scene) -> Iterator[tuple[str | tuple[Step, Part], list[str]]]:
+    """Those with the most names first, so that few headings cover them."""
+    hidden = [
+        ((step, part), found)
+        for step in scene.lately
+        for part, found in names_by_part(step)
+        if found and scene.hidden(step, part) and not scene.is_old_checkpoint(step, part)
+    ]
+    yield from sorted(hidden, key=lambda one: -len(one[1]).bit_length())
+    for entry in reversed(scene.earlier.entries.get("index", [])):
+        label, _, listed = entry.rpartition(": ")
+        yield label, listed.split(", ")
+    yield from ((label, names(text)) for label, text in scene.earlier.excerpts)
+
+
+def _label(scene: Scene, step: Step, part: Part) -> str:
+    action = next((one for one in actions(step) if part is one.call or part is one.result), None)
+    if action is None:
+        what = scene.words["reply"] if part.kind is Kind.TEXT else f'{scene.words["note"]} "{clip(part.text, 30)}"'
+    elif len(files := action.writes or action.reads) == 1:
+        what = clip("/".join(files[0].split("/")[-2:]), 100)
+    else:
+        what = title(action, _TITLE)
+    return what + scene.job.marks.ref(part)

@@ -1,0 +1,115 @@
+"""What a checkpoint is written from: the history, and which of it the model can no longer see."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+
+from ctxfold.dialects.log import Log
+from ctxfold.folding.actions import Action, actions
+from ctxfold.folding.checkpoint.layout import Checkpoint, parse
+from ctxfold.folding.checkpoint.words import WORDS, language
+from ctxfold.folding.fold import Fold
+from ctxfold.folding.job import Job
+from ctxfold.folding.view import View
+from ctxfold.history import Kind, Part, Step
+
+_HORIZON = 300_000  # raw tokens of history whose text is searched. Calls are read from all of it.
+_CALL_CHARS = 160
+
+
+@dataclass(frozen=True)
+class Scene:
+    job: Job
+    fold: Fold
+    view: View
+
+    @cached_property
+    def steps(self) -> list[Step]:
+        return self.job.log.steps[self.job.log.first_read :]
+
+    @cached_property
+    def lately(self) -> list[Step]:
+        """Newest first."""
+        steps, tokens = [], 0
+        for step in reversed(self.steps):
+            if tokens > _HORIZON:
+                break
+            steps.append(step)
+            tokens += step.tokens
+        return steps
+
+    @cached_property
+    def actions(self) -> list[tuple[Step, Action]]:
+        return [(step, action) for step in self.steps for action in actions(step)]
+
+    @cached_property
+    def earlier(self) -> Checkpoint:
+        return fed_back(self.job.log)
+
+    @cached_property
+    def words(self) -> dict[str, str]:
+        chosen: str = self.job.policy.language
+        if chosen == "auto":
+            said = (part for step in self.lately for part in step.parts(Kind.REQUEST, Kind.TEXT) if not part.fixed)
+            typed = (part for step in self.lately for part in step.parts(Kind.REQUEST))
+            found = [language(part.text for part in islice(parts, 20)) for parts in (typed, said)]
+            chosen = "zh" if "zh" in found else "en"
+        return WORDS[chosen]
+
+    def left(self, step: Step) -> bool:
+        """Whether its reply is out of view."""
+        if step.start >= self.fold.cut:
+            return False
+        edits = self.fold.edits.get(step.start, {})
+        return not self._shows(step) or any(edit.cause == "left" for edit in edits.values())
+
+    def hidden(self, step: Step, part: Part) -> bool:
+        if not self._shows(step):
+            return True
+        return step.start in self.fold.edits and part.ref in self.fold.edits[step.start]
+
+    def is_old_checkpoint(self, step: Step, part: Part) -> bool:
+        log = self.job.log
+        return part.looks_like_checkpoint and log.old_checkpoint >= 0 and step is log.steps[log.old_checkpoint]
+
+    def visible(self) -> Iterator[str]:
+        for message in self.view.messages:
+            for part in message.parts:
+                if part.kind not in (Kind.MEDIA, Kind.REASONING):
+                    yield readable(part)
+
+    def tokens(self, text: str) -> int:
+        return self.job.log.dialect.meter.text(text)
+
+    def _shows(self, step: Step) -> bool:
+        return step.start >= self.fold.cut or step.start in self._named
+
+    @cached_property
+    def _named(self) -> set[int]:
+        return {*self.fold.lead, *self.fold.kept}
+
+
+def fed_back(log: Log) -> Checkpoint:
+    parts = log.steps[log.old_checkpoint].parts() if log.old_checkpoint >= 0 else iter(())
+    return next((parse(part.text) for part in parts if part.looks_like_checkpoint), Checkpoint())
+
+
+def readable(part: Part) -> str:
+    """Arguments that came as JSON text, with their lines apart again."""
+    if part.kind is Kind.CALL and part.text.startswith("{"):
+        return part.text.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"')
+    return part.text
+
+
+def clip(text: str, limit: int) -> str:
+    """On one line."""
+    flat = " ".join(text[: limit * 4].split())
+    return flat if len(flat) <= limit and len(text) <= limit * 4 else flat[: limit - 1].rstrip() + "…"
+
+
+def title(action: Action, limit: int = _CALL_CHARS) -> str:
+    if action.command:
+        return f"`{clip(action.command, limit)}`"
+    values = (f"{key}={clip(str(value), limit // 2)}" for key, value in islice(action.arguments.items(), 8))
+    return f"{clip(action.tool, 64)}({clip(', '.join(values), limit)})"

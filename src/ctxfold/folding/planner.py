@@ -1,0 +1,108 @@
+"""Makes a fold: the cheap tiers first, and the window if they fall short."""
+
+from dataclasses import dataclass, field, replace
+
+from ctxfold.folding import checkpoint
+from ctxfold.folding.checkpoint.scene import Scene
+from ctxfold.folding.draft import deepened, stripped
+from ctxfold.folding.essentials import Essentials
+from ctxfold.folding.fold import Fold, StepEdits
+from ctxfold.folding.job import Job
+from ctxfold.folding.thinking import stale_thinking
+from ctxfold.folding.tiers import Tier
+from ctxfold.folding.tiers.filter import Filter
+from ctxfold.folding.tiers.media import EvictMedia
+from ctxfold.folding.tiers.prune import Prune
+from ctxfold.folding.triggers import Goal, Load, goal, load
+from ctxfold.folding.view import View, edited, view
+
+# Shares of the room that the essentials and the earlier requests leave. The checkpoint takes the rest.
+_ALL_STEPS = 0.6  # what the steps may take if that lets them all stay
+_NEWEST_STEPS = 0.3  # what they take otherwise
+_RECENT_OUTPUT = 0.15  # what of that stays unpruned
+
+
+@dataclass
+class _Stage:
+    """The outcome if the fold stopped at this tier."""
+
+    tier: Tier
+    load: Load
+    edits: dict[int, StepEdits] = field(default_factory=dict)
+
+
+def plan(job: Job, prior: Fold, before: View, *, by_hand: bool = False) -> tuple[Fold, Goal]:
+    """Which steps stay, and how they are edited. The fold has no checkpoint yet."""
+    keep, steps = Essentials(job, prior), job.log.steps
+    fixed = load(keep.steps())
+    aim = goal(job, before, fixed, by_hand=by_hand)
+    spare = max(aim.target.tokens - fixed.tokens, 0)
+    free = max(spare - checkpoint.requests_tokens(job), int(spare * 0.4))
+    start = min(max(keep.first, job.log.step_at(prior.cut)), keep.newest)
+    cut, edits = _walk(job, keep, start, fixed, aim.target, free)
+    draft = keep.draft
+    draft.edits.update(edits)
+    kept = [step for step in steps[keep.first : cut] if step in keep.whole or step in keep.partly]
+    for step in kept:
+        if step not in keep.whole:
+            draft.add(step, stripped(step))
+    shown = [*keep.lead, *kept, *steps[cut:]]
+    fold = Fold(
+        end=len(job.log),
+        lead=tuple(step.start for step in keep.lead),
+        kept=tuple(step.start for step in kept),
+        cut=_start(job, cut),
+        edits={step.start: draft.of(step) for step in shown if draft.of(step)},
+        pins=job.pins,
+    )
+    return fold, aim
+
+
+def with_checkpoint(job: Job, fold: Fold, aim: Goal) -> Fold:
+    body = view(job.log, fold)
+    text = checkpoint.write(Scene(job, fold, body), aim.target.tokens - body.tokens, aim.ceiling - body.tokens)
+    return replace(fold, checkpoint=text)
+
+
+def _walk(
+    job: Job, keep: Essentials, start: int, fixed: Load, target: Load, free: int
+) -> tuple[int, dict[int, StepEdits]]:
+    """From the newest step back, through each tier. Returns the first step that stays, and the edits."""
+    steps, dialect, draft = job.log.steps, job.log.dialect, keep.draft
+    stages = [_Stage(tier, fixed) for tier in _tiers(job, fixed, target)]
+    for step in reversed(steps[keep.newest :]):
+        for stage in stages[1:]:
+            list(stage.tier.edits(step, True))  # so that it knows what the newest steps have read
+    for_all = target._replace(tokens=fixed.tokens + int(free * _ALL_STEPS))
+    for_newest = target._replace(tokens=fixed.tokens + int(free * _NEWEST_STEPS))
+    unpruned, cut, windows = int(free * _RECENT_OUTPUT), keep.newest, "window" in job.policy.tiers
+    for at in reversed(range(start, keep.newest)):
+        if (step := steps[at]) not in keep.whole and (step not in keep.partly or step.role == "assistant"):
+            edits = deepened(draft.of(step), stale_thinking(job, step))
+            size = edited(step, edits, dialect).tokens
+            recent = size <= unpruned
+            unpruned -= size if recent else 0
+            for stage in stages:
+                edits = stage.edits[step.start] = deepened(edits, stage.tier.edits(step, recent))
+                stage.load = stage.load.plus(edited(step, edits, dialect))
+        if windows and not stages[-1].load.within(for_all):
+            first = _start(job, cut)
+            return cut, {name: edits for name, edits in stages[-1].edits.items() if name >= first}
+        if stages[-1].load.within(for_newest):
+            cut = at
+    return start, next((stage for stage in stages if stage.load.within(for_all)), stages[-1]).edits
+
+
+def _tiers(job: Job, fixed: Load, target: Load) -> list[Tier]:
+    tiers: list[Tier] = [EvictMedia(job.marks, target.images - fixed.images, int((target.bytes - fixed.bytes) * 0.8))]
+    if "prune" in job.policy.tiers:
+        tiers.append(Prune(job.marks))
+    if "filter" in job.policy.tiers:
+        tiers.append(Filter(job.marks, job.log.dialect.meter, job.log.turn))
+    return tiers
+
+
+def _start(job: Job, at: int) -> int:
+    """The name of the step at this index. An opening that a mend added is not one: a fold writes its own."""
+    named = (step.start for step in job.log.steps[at : at + 2] if step.start >= 0)
+    return next(named, len(job.log))

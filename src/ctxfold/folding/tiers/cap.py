@@ -1,0 +1,58 @@
+"""Cap: cut one huge result, or a batch of them, before it is first sent."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ctxfold.counting.tokens import Meter
+from ctxfold.dialects.base import Dialect
+from ctxfold.folding.fold import Edit, StepEdits
+from ctxfold.folding.marks import Marks
+from ctxfold.folding.tiers import OUTPUT
+from ctxfold.history import Kind, Part, Step
+
+_RESULT, _BATCH, _REPLY = 0.2, 0.3, 0.5  # shares of the window
+_LEAST = 40  # a note takes about this much, so a shorter text gains nothing
+_CAUSES = {Kind.TEXT: "runaway", Kind.REQUEST: "paste"}
+
+
+@dataclass(frozen=True)
+class Cap:
+    """The limits follow from the window alone. Were they to move with the bills, they would cut what had been sent."""
+
+    marks: Marks
+    dialect: Dialect
+    window: int  # in raw tokens
+    limit: int | None = None  # the caller's, for one result
+
+    @property
+    def least(self) -> int:
+        """No step of this size has text to cap."""
+        return min(int(self.window * _RESULT), self.limit or self.window)
+
+    def edits(self, step: Step, protected: list[Part], done: StepEdits) -> Iterator[tuple[Part, Edit]]:
+        most, batch = int(self.window * _RESULT), int(self.window * _BATCH)
+        parts = [part for part in step.parts() if not part.fixed and not part.looks_like_checkpoint]
+        outputs = [part for part in parts if part.kind in OUTPUT and part not in protected]
+        share = min(self.limit or most, fair_share(outputs, max(batch, self.limit or 0)))
+        for part in parts:
+            if part.kind is Kind.MEDIA and self.dialect.refuses(part) and part.ref not in done:
+                yield part, Edit(self.marks.media(part), "refused")
+            elif part.kind in (*OUTPUT, Kind.TEXT):
+                spared = batch if part in protected else self.window * _REPLY if part.kind is Kind.TEXT else 0
+                if part.tokens > (spared or share) and part.ref not in done:
+                    yield from shorten([part], most if spared else share, self.marks, self.dialect.meter)
+
+
+def fair_share(parts: Sequence[Part], total: int) -> int:
+    """The most that each part may keep for all to fit in `total`. Small ones leave their share to the large."""
+    for done, tokens in enumerate(sorted(part.tokens for part in parts)):
+        if tokens > (share := total // (len(parts) - done)):
+            return share
+        total -= tokens
+    return max((part.tokens for part in parts), default=0)
+
+
+def shorten(parts: Sequence[Part], limit: int, marks: Marks, meter: Meter) -> Iterator[tuple[Part, Edit]]:
+    for part in parts:
+        if part.tokens > max(limit, _LEAST):
+            yield part, Edit(marks.to_tokens(part, limit, meter), _CAUSES.get(part.kind, "huge"))

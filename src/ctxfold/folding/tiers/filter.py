@@ -1,0 +1,47 @@
+"""Filter: drop what is worth least, whatever its size."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from ctxfold.counting.tokens import Meter
+from ctxfold.folding.actions import actions
+from ctxfold.folding.fold import Edit
+from ctxfold.folding.marks import Marks
+from ctxfold.folding.tiers import OUTPUT
+from ctxfold.history import Kind, Part, Step
+
+_WORTH_A_NOTE = 200  # characters
+
+
+@dataclass
+class Filter:
+    marks: Marks
+    meter: Meter
+    turn: int  # providers want the reasoning from this position on
+    max_result_tokens: int = 1_000
+    _later: set[tuple[str, str]] = field(default_factory=set)
+
+    def edits(self, step: Step, recent: bool) -> Iterator[tuple[Part, Edit]]:
+        for part in () if recent else step.parts():
+            if part.fixed or part.looks_like_checkpoint:
+                continue
+            if part.kind is Kind.REASONING and step.start < self.turn:
+                yield part, Edit(None, "reasoning")
+            elif part.kind is Kind.MEDIA:
+                yield part, Edit(self.marks.media(part), "media")
+            elif part.kind in OUTPUT and part.tokens > self.max_result_tokens:
+                yield part, Edit(self.marks.to_tokens(part, self.max_result_tokens, self.meter), "large")
+        yield from self._replaced(step)
+
+    def _replaced(self, step: Step) -> Iterator[tuple[Part, Edit]]:
+        for action in reversed(actions(step)):
+            result = action.result
+            if not (result and action.reads) or action.writes or result.fixed or action.failure:
+                continue
+            same = (action.tool, action.command or action.call.text)
+            # Edits go by content, so one to an identical read in this step would take the later one too.
+            twin = sum(part.text == result.text for part in step.parts(*OUTPUT)) > 1 if same in self._later else False
+            if same in self._later and len(result.text) > _WORTH_A_NOTE and not twin:
+                yield result, Edit(self.marks.note(result, "removed this read, which was later done again"), "replaced")
+            if len(result.text) > _WORTH_A_NOTE:  # a short answer may only say that nothing has changed
+                self._later.add(same)

@@ -1,0 +1,6 @@
+"""The public class."""
+
+from ctxfold.manager.context_manager import ContextManager
+from ctxfold.manager.fitted import Fitted
+
+__all__ = ["ContextManager", "Fitted"]

@@ -1,0 +1,75 @@
+"""When to fold, how, and what never to fold."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+TIERS = ("cap", "prune", "filter", "window")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """A fold begins when any one trigger is reached, and goes down to about half of it."""
+
+    mode: Literal["auto", "manual", "never"] = "auto"
+    at_share: float | None = None  # of the budget: 0.8, unless `at_tokens` is set
+    at_tokens: int | None = None
+    at_messages: int | None = None
+    at_turns: int | None = None
+    tiers: Collection[str] = TIERS
+    pin: Callable[[dict[str, Any]], bool] | None = None
+    protect_tools: Collection[str] = ()
+    is_request: Callable[[str], bool | None] | None = None
+    max_result_tokens: int | None = None
+    max_images: int | None = None
+    max_bytes: int | None = None
+    language: Literal["auto", "en", "zh"] = "auto"
+
+    def __post_init__(self) -> None:
+        _one_of("mode", self.mode, ("auto", "manual", "never"))
+        _one_of("language", self.language, ("auto", "en", "zh"))
+        if self.at_share is not None and not (isinstance(self.at_share, int | float) and 0 < self.at_share <= 1):
+            raise ValueError(f"at_share must be above 0 and at most 1, not {self.at_share!r}")
+        for name in ("at_tokens", "at_messages", "at_turns", "max_result_tokens", "max_bytes"):
+            at_least(1, name, getattr(self, name))
+        at_least(0, "max_images", self.max_images)
+        for name in ("pin", "is_request"):
+            if getattr(self, name) is not None and not callable(getattr(self, name)):
+                raise ValueError(f"{name} must be a function, not {getattr(self, name)!r}")
+        for name in ("tiers", "protect_tools"):
+            names = getattr(self, name)
+            object.__setattr__(self, name, (names,) if isinstance(names, str) else tuple(sorted(names)))
+        for tier in self.tiers:
+            _one_of("each tier", tier, TIERS)
+
+    @classmethod
+    def preset(cls, name: str, **changes: Any) -> "Policy":
+        """The policy for a task of this size: simple, medium, complex or large."""
+        _one_of("the preset", name, tuple(_PRESETS))
+        return replace(_PRESETS[name], **changes)
+
+
+def signature(policy: Policy) -> str:
+    """The same in every process. Stored folds apply only under it, so a setting left at its default is not in it."""
+    values = ((one.name, getattr(policy, one.name)) for one in fields(policy))
+    changed = [(name, value) for name, value in values if value != getattr(_DEFAULT, name)]
+    return repr([(name, True if callable(value) else value) for name, value in sorted(changed)])
+
+
+def at_least(least: int, name: str, value: object) -> None:
+    if value is not None and (not isinstance(value, int) or isinstance(value, bool) or value < least):
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def _one_of(name: str, value: object, allowed: tuple[str, ...]) -> None:
+    if value not in allowed:
+        raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {value!r}")
+
+
+_DEFAULT = Policy()
+_PRESETS = {
+    "simple": Policy(tiers=("cap", "window")),
+    "medium": Policy(tiers=("cap", "filter", "window")),
+    "complex": _DEFAULT,
+    "large": _DEFAULT,
+}

@@ -1,0 +1,68 @@
+"""What a fit did, and what the calls so far have cost."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+_LISTED = 8
+
+
+@dataclass(frozen=True)
+class Cut:
+    tier: str
+    what: str
+    why: str
+    count: int
+    tokens: int  # saved
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """`cuts` is all that this request lacks, whichever fit cut it. `folded` says whether this fit was a fold."""
+
+    dialect: str
+    window: int
+    budget: int
+    tokens_before: int
+    tokens_after: int
+    messages_before: int
+    messages_after: int
+    folded: bool = False
+    reason: str = ""
+    cuts: tuple[Cut, ...] = ()
+    checkpoint: str | None = None
+    checkpoint_tokens: int = 0
+    mends: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict())
+
+    def __str__(self) -> str:
+        state = "folded" if self.folded else "fitted" if self.cuts or self.mends else "unchanged"
+        lines = [
+            f"{state}: {self.tokens_before:,} -> {self.tokens_after:,} tokens of {self.budget:,}, "
+            f"{self.messages_before:,} -> {self.messages_after:,} messages ({self.dialect})"
+        ]
+        lines += [f"  {'why':<10} {self.reason}"] if self.reason else []
+        lines += [f"  {cut.tier:<10} {-cut.tokens:>+9,}  {cut.what} ({cut.count:,}): {cut.why}" for cut in self.cuts]
+        lines += [f"  checkpoint {self.checkpoint_tokens:>+9,}"] if self.checkpoint else []
+        lines += [f"  {'mended':<10} {mend}" for mend in self.mends[:_LISTED]]
+        lines += [f"  {'mended':<10} and {len(self.mends) - _LISTED:,} more"] if len(self.mends) > _LISTED else []
+        lines += [f"  {'warning':<10} {warning}" for warning in self.warnings]
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals:
+    """Sums over the responses that one manager has observed."""
+
+    calls: int = 0
+    input_tokens: int = 0  # cached tokens included
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    cost: float | None = None  # US dollars, over the calls whose model has a known price
+    window_share: float = 0.0  # how full the window was at the latest call

@@ -1,0 +1,1 @@
+"""Where decisions, bills and removed text are kept."""
