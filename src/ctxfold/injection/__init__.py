@@ -1,0 +1,1 @@
+"""What ctxfold adds to a request: instruction files, skills and tools found by search."""
