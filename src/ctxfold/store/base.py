@@ -17,6 +17,29 @@ class Row(NamedTuple):
     version: int = 0  # if above zero, it replaces only a row of a lower version
 
 
+class Limits(NamedTuple):
+    max_age_days: float  # since a row was last used
+    max_bytes: int
+
+    def changed(self, max_age_days: float | None, max_bytes: int | None) -> "Limits":
+        limits = Limits(
+            self.max_age_days if max_age_days is None else max_age_days,
+            self.max_bytes if max_bytes is None else max_bytes,
+        )
+        for name, limit in limits._asdict().items():
+            if not limit > 0:
+                raise ValueError(f"{name} must be above zero, not {limit}")
+        return limits
+
+
+class Stats(NamedTuple):
+    format: str
+    size: int  # in bytes, as the limit counts them
+    rows: dict[str, int]  # by kind
+    idle: tuple[float, float] | None  # the fewest and the most seconds since a row was used
+    limits: Limits
+
+
 class Store(Protocol):
     """Safe to call from many threads. Any method may raise `StoreError`."""
 
@@ -28,3 +51,15 @@ class Store(Protocol):
 
     def forget(self, scope: bytes, keys: Collection[bytes] | None = None, owners: Collection[str] = ()) -> None:
         """Erase the scope's rows that have one of these keys or owners. Without `keys`, erase them all."""
+
+    def clear(self) -> None:
+        """Erase every row of every scope. The limits stay."""
+
+    def expire(self, *, max_age_days: float | None = None, max_bytes: int | None = None) -> int:
+        """Erase what is past the limits, and count the rows. A limit given here is kept, for all who use the store."""
+
+    def stats(self) -> Stats:
+        """What the store holds. This does not count as using it."""
+
+    def close(self) -> None:
+        """Let go of files and connections. The rows stay, and a later call opens what it needs."""

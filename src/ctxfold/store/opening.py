@@ -1,0 +1,35 @@
+"""From the `store=` setting to a store."""
+
+import os
+import re
+from urllib.parse import unquote
+
+from ctxfold.errors import ContextError
+from ctxfold.store.base import Store
+from ctxfold.store.memory import MemoryStore
+
+_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://(.*)", re.DOTALL)
+
+
+def open_store(where: str | os.PathLike[str] | None, *, create: bool = True) -> Store:
+    """The store at a path or URL, or a new one in memory. No file is touched until the store is used."""
+    if where is None or (path := _path(where)) == ":memory:":
+        return MemoryStore()
+    from ctxfold.store.sqlite import SqliteStore  # most callers never need sqlite3
+
+    return SqliteStore(os.path.expanduser(path), create=create)
+
+
+def _path(where: str | os.PathLike[str]) -> str:
+    path = os.fspath(where)
+    if url := _URL.match(path):
+        # The errors quote only the scheme, since the rest can hold a password.
+        scheme, rest = url[1].lower(), url[2]
+        if scheme != "sqlite":
+            raise ContextError(f"store: {scheme}:// is not supported; give a file's path or a sqlite:/// URL")
+        if not rest.startswith("/") or "?" in rest:
+            raise ContextError("store: a SQLite URL is sqlite:///relative/path or sqlite:////absolute/path")
+        path = unquote(rest[1:])  # as SQLAlchemy reads it
+    if not path or "\0" in path:
+        raise ContextError("store: expected a file's path")
+    return path

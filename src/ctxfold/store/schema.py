@@ -1,0 +1,47 @@
+"""The format of a store's file, and how to tell it from any other."""
+
+import sqlite3
+
+from ctxfold.store.base import StoreError
+
+FORMAT = 1
+APPLICATION_ID = int.from_bytes(b"ctxf")
+
+# Values have a table of their own, so that noting a use or choosing what to expire never moves them.
+_TABLES = (
+    """CREATE TABLE entries (
+        id INTEGER PRIMARY KEY, kind TEXT NOT NULL, key BLOB NOT NULL, scope BLOB NOT NULL, owner TEXT NOT NULL,
+        version INTEGER NOT NULL, size INTEGER NOT NULL, checksum INTEGER NOT NULL, used REAL NOT NULL,
+        UNIQUE (kind, key))""",
+    "CREATE INDEX entries_by_scope ON entries (scope)",
+    "CREATE TABLE payloads (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
+    "CREATE TRIGGER erase_payload AFTER DELETE ON entries BEGIN DELETE FROM payloads WHERE id = old.id; END",
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value REAL NOT NULL)",
+)
+
+
+def is_blank(db: sqlite3.Connection) -> bool:
+    """True for an empty database and False for a store that we can use. Anything else is an error."""
+    application, version, tables = db.execute(
+        "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if not (application or version or tables):
+        return True
+    if application != APPLICATION_ID:
+        raise StoreError("it is another program's database")
+    if version > FORMAT:
+        raise StoreError(f"its format ({version}) is newer than this ctxfold's ({FORMAT}); upgrade ctxfold")
+    if version != FORMAT:
+        raise StoreError(f"it is damaged (there is no format {version})")
+    return False
+
+
+def create(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA auto_vacuum = FULL")  # the file shrinks when rows go
+    with db:
+        db.execute("BEGIN IMMEDIATE")
+        if is_blank(db):  # another process may have been quicker
+            for table in _TABLES:
+                db.execute(table)
+            db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            db.execute(f"PRAGMA user_version = {FORMAT}")

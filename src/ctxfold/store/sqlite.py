@@ -1,0 +1,170 @@
+"""The store in a SQLite file, which threads and processes can share."""
+
+import os
+import time
+import zlib
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice
+from sqlite3 import Connection
+
+from ctxfold.store.base import Limits, Row, Stats, StoreError
+from ctxfold.store.database import Database, impatient
+from ctxfold.store.expiry import DAY, HOUR, Entry, Name, expired
+from ctxfold.store.schema import FORMAT
+from ctxfold.store.seen import Seen
+
+_BATCHES = (4, 64, 256)  # keys a query. The hit is usually near the end, and few sizes mean few statements to compile.
+_DELETE = "DELETE FROM entries WHERE kind = ? AND key = ?"
+_SET = "INSERT OR REPLACE INTO settings VALUES (?, ?)"
+
+
+class SqliteStore:
+    """Limits that `expire` has kept in the file win over the ones given here. `create=False` needs a store to exist."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        max_age_days: float = 30,
+        max_bytes: int = 2**30,
+        clock: Callable[[], float] = time.time,
+        create: bool = True,
+    ) -> None:
+        self._defaults = Limits(max_age_days, max_bytes).changed(None, None)
+        self._clock = clock
+        self._database = Database(path, create=create)
+        self._seen = Seen()
+        self._use_step = min(HOUR, max_age_days * DAY / 10)
+
+    def last(self, kind: str, keys: Sequence[bytes]) -> Row | None:
+        with self._database.use() as db:
+            self._seen.check(self._database.epoch)
+            candidates = self._seen.candidates(kind, keys)
+            if (key := next(candidates, None)) is None:
+                return None
+            if not (hit := self._seen.get(kind, key) or self._search(db, kind, chain([key], candidates))):
+                return None
+            row, used = hit
+            if (now := self._clock()) - used >= self._use_step:
+                with impatient(db):
+                    db.execute("UPDATE entries SET used = ? WHERE kind = ? AND key = ?", (now, kind, row.key))
+                    self._seen.found(row, now)
+            return row
+
+    def put(self, rows: Sequence[Row], *, replacing: Sequence[Row] = ()) -> bool:
+        with self._database.write() as db:
+            newer = "SELECT 1 FROM entries WHERE kind = ? AND key = ? AND version >= ?"
+            if any(row.version > 0 and db.execute(newer, (row.kind, row.key, row.version)).fetchone() for row in rows):
+                return False
+            now = self._clock()
+            self._seen.changed((*rows, *replacing))
+            db.executemany(_DELETE, [(row.kind, row.key) for row in replacing])
+            for row in rows:
+                db.execute(_DELETE, (row.kind, row.key))
+                entry = row.kind, row.key, row.scope, row.owner, row.version, len(row.value), _checksum(row), now
+                number = db.execute("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", entry).lastrowid
+                db.execute("INSERT INTO payloads VALUES (?, ?)", (number, row.value))
+            limits, swept = self._settings(db)
+            due = abs(now - swept) >= HOUR or _size(db) > limits.max_bytes
+            erased = due and self._sweep(db, limits, {(row.kind, row.key) for row in rows})
+        if erased:
+            with suppress(StoreError):  # the rows were saved, which is what the caller asked
+                self._database.scrub()
+        return True
+
+    def forget(self, scope: bytes, keys: Collection[bytes] | None = None, owners: Collection[str] = ()) -> None:
+        wanted = None if keys is None else set(keys)
+        with self._database.write() as db:
+            self._seen.clear()
+            rows = db.execute("SELECT id, key, owner FROM entries WHERE scope = ?", (scope,))
+            doomed = [(number,) for number, key, owner in rows if wanted is None or key in wanted or owner in owners]
+            db.executemany("DELETE FROM entries WHERE id = ?", doomed)
+        self._database.scrub()
+
+    def clear(self) -> None:
+        with self._database.write() as db:
+            self._seen.clear()
+            db.execute("DELETE FROM entries")
+        self._database.scrub()
+
+    def expire(self, *, max_age_days: float | None = None, max_bytes: int | None = None) -> int:
+        self._defaults.changed(max_age_days, max_bytes)  # a bad limit is the caller's error, not the store's
+        given = {"max_age_days": max_age_days, "max_bytes": max_bytes}
+        with self._database.write() as db:
+            db.executemany(_SET, [(name, float(limit)) for name, limit in given.items() if limit is not None])
+            erased = self._sweep(db, self._settings(db)[0], ())
+        if erased:
+            self._database.scrub()
+        return erased
+
+    def stats(self) -> Stats:
+        with self._database.use() as db, db:
+            db.execute("BEGIN")
+            counts = dict(db.execute("SELECT kind, count(*) FROM entries GROUP BY kind"))
+            now = self._clock()
+            idle = db.execute("SELECT ? - max(used), ? - min(used) FROM entries", (now, now)).fetchone()
+            return Stats(f"SQLite, format {FORMAT}", _size(db), counts, idle if counts else None, self._settings(db)[0])
+
+    def close(self) -> None:
+        with self._database.lock:
+            self._database.close()
+            self._seen.clear()
+
+    def _search(self, db: Connection, kind: str, keys: Iterator[bytes]) -> tuple[Row, float] | None:
+        sizes = iter(_BATCHES)
+        with db:
+            db.execute("BEGIN")  # one snapshot, or a row that moves to a later key meanwhile would be missed
+            while batch := list(islice(keys, size := next(sizes, _BATCHES[-1]))):
+                query = f"SELECT key FROM entries WHERE kind = ? AND key IN (?{',?' * (size - 1)})"
+                padding = batch[:1] * (size - len(batch))
+                present = {key for (key,) in db.execute(query, (kind, *batch, *padding))}
+                self._seen.missed(kind, [key for key in batch if key not in present])
+                if (key := next(filter(present.__contains__, batch), None)) is not None:
+                    hit = self._seen.get(kind, key)
+                    if not hit:
+                        self._seen.found(*(hit := _read(db, kind, key)))
+                    return hit
+        return None
+
+    def _settings(self, db: Connection) -> tuple[Limits, float]:
+        """The limits in force, and when they were last applied."""
+        kept = dict(db.execute("SELECT name, CAST(value AS REAL) FROM settings"))
+        limits = self._defaults.changed(kept.get("max_age_days"), kept.get("max_bytes"))
+        return Limits(limits.max_age_days, int(limits.max_bytes)), kept.get("swept") or 0
+
+    def _sweep(self, db: Connection, limits: Limits, spare: Collection[Name]) -> int:
+        now = self._clock()
+        # The arithmetic makes numbers of whatever damage has left in those columns.
+        rows = db.execute(
+            "SELECT kind, key, scope, owner, ifnull(size + 0, 0), ifnull(used + 0, 0) FROM entries ORDER BY used, id"
+        )
+        names = expired(list(map(Entry._make, rows)), _size(db), limits, now, spare)
+        if names:
+            self._seen.clear()
+        db.executemany(_DELETE, names)
+        db.execute(_SET, ("swept", now))
+        return len(names)
+
+
+def _read(db: Connection, kind: str, key: bytes) -> tuple[Row, float]:
+    found = db.execute(
+        "SELECT value, scope, owner, version, checksum, ifnull(used + 0, 0) FROM entries JOIN payloads USING (id)"
+        " WHERE kind = ? AND key = ?",
+        (kind, key),
+    ).fetchone()
+    if found and isinstance(found[0], bytes) and _checksum(row := Row(kind, key, *found[:4])) == found[4]:
+        return row, found[5]
+    raise StoreError(f"it is damaged (a {kind} row does not match its checksum)")
+
+
+def _checksum(row: Row) -> int:
+    """It covers the row's name too, so that a damaged index cannot pass one row off as another."""
+    return zlib.crc32(row.value, zlib.crc32(ascii((row.kind, row.key, row.scope, row.owner, row.version)).encode()))
+
+
+def _size(db: Connection) -> int:
+    pages, free, size = (
+        int(db.execute(f"PRAGMA {name}").fetchone()[0]) for name in ("page_count", "freelist_count", "page_size")
+    )
+    return (pages - free) * size

@@ -1,0 +1,146 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ctxfold.store.base import Row
+
+
+def row(key, value=b"v", *, kind="fold", scope=b"s", owner="", version=0):
+    return Row(kind, key, value, scope, owner, version)
+
+
+def held(store, *rows):
+    return [one.key for one in rows if store.last(one.kind, [one.key])]
+
+
+def test_a_row_comes_back_exactly_and_only_under_its_kind(store):
+    saved = row(b"\0k", bytes(range(256)) * 300, owner="折", version=3)
+    assert store.put([saved, row(b"empty", b"")])
+    assert store.last("fold", [b"\0k"]) == saved
+    assert store.last("fold", [b"empty"]).value == b""
+    assert store.last("bill", [b"\0k"]) is None
+    assert store.last("fold", []) is None
+
+
+@pytest.mark.parametrize("back", [1, 4, 5, 68, 69, 324, 325, 1999])
+def test_the_last_key_that_has_a_row_wins(store, back):
+    keys = [number.to_bytes(16) for number in range(2000)]
+    store.put([row(keys[-back]), row(keys[-back - 1]), row(keys[0])])
+    for _ in range(2):
+        assert store.last("fold", keys).key == keys[-back]
+        assert store.last("fold", keys[:-back]).key == keys[-back - 1]
+
+
+def test_a_read_sees_every_write_before_it(store):
+    assert store.last("fold", [b"a", b"b"]) is None
+    for saved in (row(b"a"), row(b"a", b"again"), row(b"b")):
+        store.put([saved])
+        assert store.last("fold", [b"a", b"b"]) == saved
+    store.put([], replacing=[row(b"b")])
+    assert store.last("fold", [b"a", b"b"]).key == b"a"
+
+
+def test_a_row_can_replace_itself(store):
+    store.put([row(b"a", b"new")], replacing=[row(b"a")])
+    assert store.last("fold", [b"a"]).value == b"new"
+
+
+def test_a_stale_version_stops_the_whole_write(store):
+    store.put([row(b"a", version=2), row(b"b")])
+    assert not store.put([row(b"c"), row(b"a", version=2)], replacing=[row(b"b")])
+    assert held(store, row(b"b"), row(b"c")) == [b"b"]
+    assert store.put([row(b"a", version=3)])
+
+
+def test_one_thread_wins_each_version(store):
+    with ThreadPoolExecutor(8) as pool:
+        wins = pool.map(lambda number: store.put([row(bytes([number // 8]), version=1)]), range(160))
+    assert sum(wins) == 20
+
+
+def test_forgetting_goes_by_key_or_owner_and_stays_within_the_scope(store):
+    rows = [row(b"a"), row(b"b", kind="text", owner="f"), row(b"c"), row(b"d", scope=b"other", owner="f")]
+    store.put(rows)
+    store.forget(b"s", [])
+    assert len(held(store, *rows)) == 4
+    store.forget(b"s", [b"a", b"d"], ["f"])
+    assert held(store, *rows) == [b"c", b"d"]
+    store.forget(b"s")
+    assert held(store, *rows) == [b"d"]
+    store.clear()
+    assert held(store, *rows) == []
+
+
+def test_age_counts_from_the_last_use(store, clock):
+    store.put([row(b"used"), row(b"idle")])
+    clock.wait(days=20)
+    store.last("fold", [b"used"])
+    clock.wait(days=20)
+    assert store.expire() == 1
+    assert held(store, row(b"used"), row(b"idle")) == [b"used"]
+
+
+def test_a_write_expires_old_rows(store, clock):
+    store.put([row(b"old")])
+    clock.wait(days=31)
+    store.put([row(b"new")])
+    assert held(store, row(b"old"), row(b"new")) == [b"new"]
+
+
+@pytest.mark.parametrize("used", ["fold", "text"])
+def test_a_fold_and_its_rows_expire_together(store, clock, used):
+    store.put([row(b"k", owner="f"), row(b"k", kind="text", owner="f")])
+    clock.wait(days=20)
+    store.last(used, [b"k"])
+    clock.wait(days=20)
+    assert store.expire() == 0
+    clock.wait(days=20)
+    assert store.expire() == 2
+
+
+def test_rows_that_share_an_owner_but_no_fold_expire_alone(store, clock):
+    store.put([row(b"a", kind="bill", owner="model")])
+    clock.wait(days=20)
+    store.put([row(b"b", kind="bill", owner="model")])
+    assert store.expire(max_age_days=10) == 1
+
+
+def test_writes_keep_to_the_size_by_dropping_the_oldest_folds_whole(store):
+    store.expire(max_bytes=500_000)
+    pairs = [[row(bytes([n]), bytes(30_000), kind=kind, owner=str(n)) for kind in ("fold", "text")] for n in range(30)]
+    for pair in pairs:
+        store.put(pair)
+        assert store.stats().size <= 500_000
+    kept = [len(held(store, *pair)) for pair in pairs]
+    assert kept == sorted(kept)
+    assert set(kept) == {0, 2}
+    assert kept.count(2) >= 5
+
+
+def test_what_was_just_written_stays_even_if_it_is_too_large(store):
+    store.expire(max_bytes=100_000)
+    assert store.put([row(b"a", bytes(200_000))])
+    assert store.last("fold", [b"a"])
+
+
+@pytest.mark.parametrize("limit", [0, -1, float("nan")])
+def test_a_limit_must_be_above_zero(store, limit):
+    with pytest.raises(ValueError, match="max_age_days"):
+        store.expire(max_age_days=limit)
+
+
+def test_stats_give_rows_ages_and_limits(store, clock):
+    assert store.stats().idle is None
+    store.put([row(b"a"), row(b"b")])
+    clock.wait(days=1)
+    store.put([row(b"a", kind="bill")])
+    store.expire(max_age_days=7, max_bytes=10**6)
+    stats = store.stats()
+    assert (stats.rows, stats.idle, stats.limits) == ({"bill": 1, "fold": 2}, (0, 86_400), (7, 10**6))
+
+
+def test_closing_loses_nothing(store):
+    store.put([row(b"a")])
+    store.close()
+    store.close()
+    assert store.last("fold", [b"a"])
