@@ -22,7 +22,7 @@ def test_a_row_comes_back_exactly_and_only_under_its_kind(store):
     assert store.last("fold", []) is None
 
 
-@pytest.mark.parametrize("back", [1, 4, 5, 68, 69, 324, 325, 1999])
+@pytest.mark.parametrize("back", [1, 2, 65, 66, 321, 322, 1999])
 def test_the_last_key_that_has_a_row_wins(store, back):
     keys = [number.to_bytes(16) for number in range(2000)]
     store.put([row(keys[-back]), row(keys[-back - 1]), row(keys[0])])

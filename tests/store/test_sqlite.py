@@ -77,6 +77,16 @@ def test_what_one_store_changes_another_sees(path, sqlite, clock):
     assert other.stats().limits == (2, 2**30)
 
 
+@pytest.mark.parametrize("others", [0, 600])
+def test_a_key_that_was_missing_is_found_once_another_store_writes_it(path, sqlite, clock, others):
+    sqlite.put([OTHER])
+    reader = SqliteStore(path, clock=clock)
+    assert reader.last("fold", [b"key"]) is None
+    sqlite.clear()
+    sqlite.put([ROW, *(OTHER._replace(key=number.to_bytes(2)) for number in range(others))])
+    assert reader.last("fold", [b"key"]) == ROW
+
+
 def test_a_read_writes_at_most_once_an_hour(path, sqlite, clock):
     sqlite.put([ROW])
     log, sizes = Path(f"{path}-wal"), set()

@@ -8,11 +8,12 @@ FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"ctxf")
 
 # Values have a table of their own, so that noting a use or choosing what to expire never moves them.
+# Ids are never used twice, so that a reader can ask what has been written since it last looked.
 _TABLES = (
     """CREATE TABLE entries (
-        id INTEGER PRIMARY KEY, kind TEXT NOT NULL, key BLOB NOT NULL, scope BLOB NOT NULL, owner TEXT NOT NULL,
-        version INTEGER NOT NULL, size INTEGER NOT NULL, checksum INTEGER NOT NULL, used REAL NOT NULL,
-        UNIQUE (kind, key))""",
+        id INTEGER PRIMARY KEY AUTOINCREMENT, kind TEXT NOT NULL, key BLOB NOT NULL, scope BLOB NOT NULL,
+        owner TEXT NOT NULL, version INTEGER NOT NULL, size INTEGER NOT NULL, checksum INTEGER NOT NULL,
+        used REAL NOT NULL, UNIQUE (kind, key))""",
     "CREATE INDEX entries_by_scope ON entries (scope)",
     "CREATE TABLE payloads (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
     "CREATE TRIGGER erase_payload AFTER DELETE ON entries BEGIN DELETE FROM payloads WHERE id = old.id; END",

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import filterfalse
+from sqlite3 import Connection
 
 from ctxfold.store.base import Row
 from ctxfold.store.expiry import BYTES_A_ROW
 
 _MOST_BYTES = 32 * 2**20
 _BYTES_A_KEY = 100
+_MOST_NEWS = 500  # rows. To read more would cost more than to start again.
 
 
 class Seen:
@@ -16,13 +18,25 @@ class Seen:
         self._rows: dict[tuple[str, bytes], tuple[Row, float]] = {}
         self._absent: dict[str, set[bytes]] = defaultdict(set)
         self._size = 0
+        self._db: Connection | None = None
         self._epoch = 0
+        self._newest = 0
 
-    def check(self, epoch: int) -> None:
-        """Start again if the file has changed, or if this has grown too large."""
-        if epoch != self._epoch or self._size > _MOST_BYTES:
-            self._epoch = epoch
+    def catch_up(self, db: Connection, epoch: int) -> None:
+        """Allow for what others have written. Any row may have gone, but only the new ones can have come."""
+        if self._size > _MOST_BYTES:
             self.clear()
+        if epoch == self._epoch:
+            return
+        (newest,) = db.execute("SELECT ifnull(max(id), 0) FROM entries").fetchone()
+        if db is self._db and newest - self._newest <= _MOST_NEWS:
+            for kind, key in db.execute("SELECT kind, key FROM entries WHERE id > ?", (self._newest,)):
+                self._absent[kind].discard(key)
+            self._rows.clear()
+            self._size = sum(map(len, self._absent.values())) * _BYTES_A_KEY
+        else:
+            self.clear()
+        self._db, self._epoch, self._newest = db, epoch, newest
 
     def clear(self) -> None:
         self._rows.clear()

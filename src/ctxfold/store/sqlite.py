@@ -14,7 +14,7 @@ from ctxfold.store.expiry import DAY, HOUR, Entry, Name, expired
 from ctxfold.store.schema import FORMAT
 from ctxfold.store.seen import Seen
 
-_BATCHES = (4, 64, 256)  # keys a query. The hit is usually near the end, and few sizes mean few statements to compile.
+_BATCHES = (1, 64, 256)  # keys a query. The hit is usually near the end, and few sizes mean few statements to compile.
 _DELETE = "DELETE FROM entries WHERE kind = ? AND key = ?"
 _SET = "INSERT OR REPLACE INTO settings VALUES (?, ?)"
 
@@ -39,7 +39,7 @@ class SqliteStore:
 
     def last(self, kind: str, keys: Sequence[bytes]) -> Row | None:
         with self._database.use() as db:
-            self._seen.check(self._database.epoch)
+            self._seen.catch_up(db, self._database.epoch)
             candidates = self._seen.candidates(kind, keys)
             if (key := next(candidates, None)) is None:
                 return None
@@ -118,7 +118,8 @@ class SqliteStore:
             while batch := list(islice(keys, size := next(sizes, _BATCHES[-1]))):
                 query = f"SELECT key FROM entries WHERE kind = ? AND key IN (?{',?' * (size - 1)})"
                 padding = batch[:1] * (size - len(batch))
-                present = {key for (key,) in db.execute(query, (kind, *batch, *padding))}
+                blobs = map(bytearray, batch + padding)  # sqlite3 looks for an adapter for each `bytes`
+                present = {key for (key,) in db.execute(query, (kind, *blobs))}
                 self._seen.missed(kind, [key for key in batch if key not in present])
                 if (key := next(filter(present.__contains__, batch), None)) is not None:
                     hit = self._seen.get(kind, key)
