@@ -1,0 +1,68 @@
+"""YAML front matter as people write it, which is often not quite YAML."""
+
+import re
+from typing import Any
+
+MAX_YAML = 20_000  # characters; the parser is slow on long, deeply nested input
+
+_OPENING = re.compile(r"\s*---[ \t]*\n")
+_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.MULTILINE)
+_KEY = re.compile(r"^(\w[\w.-]*)[ \t]*[:：]", re.MULTILINE)
+
+
+def split(text: str) -> tuple[dict[str, Any], str]:
+    """The fields and the body. Text without front matter is all body. This never raises.
+
+    Every scalar is a string, so `name: no` and `version: 1.10` stay as typed. Aliases are not expanded.
+    """
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    opening = _OPENING.match(text)
+    closing = _CLOSING.search(text, opening.end()) if opening else None
+    if not opening or not closing:
+        return {}, text
+    head = text[opening.end() : closing.start()]
+    fields = _strict(head) or _lenient(head)
+    if not fields and any(line.strip() and not line.startswith("#") for line in head.splitlines()):
+        return {}, text  # prose between two horizontal rules
+    return fields, text[closing.end() :].lstrip("\n")
+
+
+def is_unclosed(text: str) -> bool:
+    """Whether the text begins with front matter that never ends."""
+    opening = _OPENING.match(text)
+    return bool(opening and _KEY.match(text, opening.end()) and not _CLOSING.search(text, opening.end()))
+
+
+def _strict(head: str) -> dict[str, Any]:
+    import yaml
+
+    if len(head) > MAX_YAML:
+        return {}
+    try:
+        # A few nested aliases stand for gigabytes once anything walks or prints the value.
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(head, yaml.BaseLoader)):
+            return {}
+        fields = yaml.load(head, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # the last two: an escape beyond Unicode
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def _lenient(head: str) -> dict[str, Any]:
+    """Each field by itself, so that one with a stray colon or star does not spoil the others."""
+    pieces = _KEY.split(head[: 5 * MAX_YAML])
+    return {
+        key: _strict(f"{key}: {value}").get(key) or _as_typed(value)
+        for key, value in zip(pieces[1::2], pieces[2::2], strict=True)
+    }
+
+
+def _as_typed(value: str) -> str | list[str]:
+    lines = [line for line in map(str.strip, value.splitlines()) if line and not line.startswith("#")]
+    if lines and all(line.startswith("- ") for line in lines):
+        return [_unquoted(line[2:].strip()) for line in lines]
+    return _unquoted(" ".join(lines))
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text
