@@ -5,10 +5,12 @@ from typing import Any
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, is_text, number
 from ctxfold.dialects.plain import Malformed, expect
-from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _OPENING = "[ctxfold: the start of this conversation is not available.]"
+
+_EMPTY = "[ctxfold: this message was empty.]"
 
 
 class Anthropic(Dialect):
@@ -70,6 +72,8 @@ class Anthropic(Dialect):
     def tidy(self, data: Json) -> tuple[Json | None, str] | None:
         content = data["content"]
         blocks = _sound(content) if isinstance(content, list) else content if content.strip() else None
+        if not blocks and data["role"] == "user":  # without it the request might end on the assistant's turn
+            return {**data, "content": _EMPTY}, "marked an empty message as such"
         if not blocks:
             return None if data["role"] == "system" and len(data) > 2 else (None, "removed an empty message")
         return None if blocks == content else ({**data, "content": blocks}, "mended an empty block")
@@ -77,7 +81,7 @@ class Anthropic(Dialect):
     def opening(self, first: Message) -> Json | None:
         return None if first.role == "user" or first.holds(Kind.COMPACTION) else self.user_message(_OPENING)
 
-    def arrange(self, messages: list[Message], checkpoint: int | None) -> list[Message]:
+    def arrange(self, messages: list[Message], history: list[Message]) -> list[Message]:
         """A system message must follow a user turn, and come last or before an assistant turn."""
         arranged: list[Message] = []
         waiting: list[Message] = []
@@ -98,7 +102,8 @@ class Anthropic(Dialect):
         thinking = holder.get("thinking") or {"type": "adaptive"}
         if not self.meter.model.binds_thinking or not isinstance(thinking, Mapping):
             return {}
-        binding = thinking.get("block_binding") or {}
+        if not isinstance(binding := thinking.get("block_binding") or {}, Mapping):
+            return {}
         if thinking.get("type") not in ("adaptive", "enabled") or binding.get("prefix_mismatch_behavior") == "error":
             return {}
         fields: Json = {
@@ -112,6 +117,9 @@ class Anthropic(Dialect):
     def refuses(self, part: Part) -> bool:
         media = part.media
         return bool(media and media.kind == "image" and (max(media.width, media.height) > 8000 or media.bytes > 10**7))
+
+    def tool(self, tool: Tool) -> Json:
+        return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
 
     def bill(self, response: Json) -> Bill | None:
         usage = response.get("usage")

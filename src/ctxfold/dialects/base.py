@@ -9,7 +9,7 @@ from ctxfold.counting.media import measure
 from ctxfold.counting.tokens import Meter
 from ctxfold.dialects.plain import dumps, expect, plain
 from ctxfold.dialects.speaker import is_typed
-from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 MESSAGE_OVERHEAD = 4
 CALL_OVERHEAD = 8
@@ -61,6 +61,9 @@ class Dialect(ABC):
     @abstractmethod
     def bill(self, response: Json) -> Bill | None: ...
 
+    @abstractmethod
+    def tool(self, tool: Tool) -> Json: ...
+
     def result_messages(self, blocks: list[Json]) -> list[Json]:
         return blocks
 
@@ -72,8 +75,8 @@ class Dialect(ABC):
         """A message to put before `first`, if a history may not begin with it."""
         return None
 
-    def arrange(self, messages: list[Message], checkpoint: int | None) -> list[Message]:
-        """Meet the provider's rules of order, in a list that a fold or a mend has changed."""
+    def arrange(self, messages: list[Message], history: list[Message]) -> list[Message]:
+        """Meet the provider's rules of order, in what a fold or a mend has made of `history`."""
         return messages
 
     def after_rewrite(self, request: Mapping[str, Any]) -> Json:

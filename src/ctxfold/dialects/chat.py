@@ -2,7 +2,7 @@
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, number
 from ctxfold.dialects.plain import Malformed, expect
-from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -80,7 +80,7 @@ class Chat(Dialect):
             return None, "removed an assistant message with neither content nor calls"
         return None
 
-    def arrange(self, messages: list[Message], checkpoint: int | None) -> list[Message]:
+    def arrange(self, messages: list[Message], history: list[Message]) -> list[Message]:
         """Some chat templates insist that turns alternate."""
         if not self.meter.model.alternates:
             return messages
@@ -96,6 +96,9 @@ class Chat(Dialect):
                 arranged.append(self.read(self.user_message("[ctxfold: steps were removed here.]")))
             arranged.append(message)
         return arranged
+
+    def tool(self, tool: Tool) -> Json:
+        return {"type": "function", "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema}}
 
     def bill(self, response: Json) -> Bill | None:
         usage = response.get("usage")

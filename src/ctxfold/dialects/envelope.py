@@ -78,7 +78,22 @@ def checked(request: object) -> Request:
         return list(request)
     if not isinstance(request, Mapping | list):
         raise InvalidRequest(f"request: expected an object or a list of messages, got {describe(request)}")
+    if not isinstance(request, list):
+        _check_options(request)
     return request
+
+
+def _check_options(request: Mapping[str, Any]) -> None:
+    """The SDK's own arguments, which a fold may have to add to."""
+    for key in ("extra_headers", "extra_body"):
+        fields = request.get(key) or {}
+        if not isinstance(fields, Mapping) or not all(isinstance(name, str) for name in fields):
+            raise InvalidRequest(f"{key}: expected an object with strings for keys, got {describe(fields)}")
+    if not isinstance(betas := request.get("betas") or (), list | tuple):
+        raise InvalidRequest(f"betas: expected a list, got {describe(betas)}")
+    for at, beta in enumerate(betas):
+        if not isinstance(beta, str):
+            raise InvalidRequest(f"betas[{at}]: expected a string, got {describe(beta)}")
 
 
 def model_name(request: Request) -> str:

@@ -19,6 +19,7 @@ from ctxfold.history import Json, Kind, Message, Step
 _canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
 _start = attrgetter("start")
 _tokens = attrgetter("tokens")
+_PROMPT = b"system"  # a system prompt may change and leave the conversation the same, in whichever field it is sent
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,7 @@ class Log:
         chain, snapshots, messages = self.chain[: same + 1], self.snapshots[:same], self.messages[:same]
         size = self.bytes - sum(message.bytes for message in self.messages[same:])
         compaction = self.compaction if self.compaction is None or self.compaction < same else _compaction(messages)
+        opening = all(message.role == "system" for message in messages)
         for at in range(same, len(given)):
             try:
                 snapshot, data, encoded = _copied(given[at], MAX_BYTES - size)
@@ -111,7 +113,8 @@ class Log:
             except Malformed as fault:
                 raise InvalidRequest(fault.at(f"{place}[{at}]")) from None
             size += message.bytes
-            chain.append(link(chain[-1], encoded))
+            opening = opening and message.role == "system"
+            chain.append(link(chain[-1], _PROMPT if opening else encoded))
             snapshots.append(snapshot)
             messages.append(message)
             if message.role == "assistant" and message.holds(Kind.COMPACTION):
@@ -162,8 +165,10 @@ def link(before: bytes, encoded: bytes) -> bytes:
 
 def chain_end(seed: bytes, messages: Sequence[Message]) -> bytes:
     """The name that these messages would have as a history of their own."""
+    opening = True
     for message in messages:
-        seed = link(seed, _encoded(message.data))
+        opening = opening and message.role == "system"
+        seed = link(seed, _PROMPT if opening else _encoded(message.data))
     return seed
 
 
@@ -174,7 +179,10 @@ def _copied(message: Any, room: int) -> tuple[Any, Json, bytes]:
     content = data.get("content")
     if (isinstance(content, str) and len(content) > room) or len(encoded := _encoded(data)) > room:
         raise Malformed((), f"the history is larger than the limit of {MAX_BYTES // 2**20} MiB")
-    return data if data == message else copy.deepcopy(message), data, encoded
+    try:
+        return data if data == message else copy.deepcopy(message), data, encoded
+    except TypeError:  # it cannot be copied, so it is read again on each call
+        return data, data, encoded
 
 
 def _encoded(data: Json) -> bytes:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, number
 from ctxfold.dialects.plain import Malformed, expect
-from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _TEXT_CALLS = ("function_call", "custom_tool_call")
@@ -51,7 +51,8 @@ class Responses(Dialect):
 
     def _call(self, data: Json, link: str | None = None) -> Part:
         call_id = expect(data, "call_id", str, ()) if link is None else link
-        name = expect(data, "name", str, ()) if data["type"] in _TEXT_CALLS else data["type"].removesuffix("_call")
+        kind = expect(data, "type", str, ())
+        name = expect(data, "name", str, ()) if kind in _TEXT_CALLS else kind.removesuffix("_call")
         arguments = next((data[key] for key in _ARGUMENTS if data.get(key)), "")
         return self.call_part((), call_id, name, arguments, hosted=link is not None or data.get("async") is True)
 
@@ -96,24 +97,29 @@ class Responses(Dialect):
     def id_key(self, block: Json, kind: Kind) -> str:
         return "id" if block["type"] == "local_shell_call_output" and "call_id" not in block else "call_id"
 
-    def arrange(self, messages: list[Message], checkpoint: int | None) -> list[Message]:
+    def arrange(self, messages: list[Message], history: list[Message]) -> list[Message]:
         """Callers that put each output straight after its call spread one reply over several steps.
 
         When the reply's reasoning has left, the server would miss it on seeing the id of a later call.
         """
-        if checkpoint is None:
-            return messages
-        arranged, reasoned = messages[:checkpoint], False
-        for message in messages[checkpoint:]:
-            data = message.data
-            reasoned = reasoned or data.get("type") == "reasoning"
-            if not reasoned and "id" in data and data.get("type") in _TEXT_CALLS:
-                message = message._replace(data={key: data[key] for key in data if key != "id"}, origin=None)
+        arranged, last, lost = [], -1, False
+        for message in messages:
+            data, at = message.data, message.origin
+            if at is not None and data.get("type") == "reasoning":
+                last, lost = at, False
+            elif at is not None and "id" in data and data.get("type") in _TEXT_CALLS:
+                lost = lost or any(history[gap].data.get("type") == "reasoning" for gap in range(at - 1, last, -1))
+                last = at
+                if lost:
+                    message = message._replace(data={key: data[key] for key in data if key != "id"}, origin=None)
             arranged.append(message)
         return arranged
 
     def held_by_server(self, request: Mapping[str, Any]) -> str | None:
         return next((key for key in ("previous_response_id", "conversation") if request.get(key)), None)
+
+    def tool(self, tool: Tool) -> Json:
+        return {"type": "function", "name": tool.name, "description": tool.description, "parameters": tool.schema, "strict": False}
 
     def bill(self, response: Json) -> Bill | None:
         usage = response.get("usage")

@@ -14,6 +14,8 @@ from ctxfold.history import Json, Kind, Message, Part, Step
 
 Placed = tuple[int, Message]
 
+_ORPHAN = "[ctxfold: removed a tool result that answers no call.]"
+
 
 @dataclass(slots=True)
 class _Call:
@@ -151,6 +153,8 @@ class Grouping:
                 results = [(part, None) for part in message.parts if part.kind is Kind.RESULT]
                 if rest := self.dialect.rewrite(message, results) if results else message:
                     mended.append((at, rest))
+                elif not mended or mended[-1][1].role == "assistant":  # or the model would have nothing to answer
+                    mended.append((at, self.dialect.read(self.dialect.user_message(_ORPHAN))))
                 continue
             own = [call for call in self._calls.get(at, ()) if not call.part.hosted]
             answers = [self._answer(call, message) for call in own]
@@ -159,7 +163,9 @@ class Grouping:
                 return [one for one in run if one[1].role in ("user", "system")]
             blocks += filter(None, answers)
             mended.append((at, self._renamed(message, own)))
-            if position + 1 == len(run) or run[position + 1][1].role != "assistant":
+            # A reply with no answer at all may have ended an earlier request, so its mend must not move.
+            abandoned = len(blocks) == len(own) and not any(call.answer for call in own)
+            if abandoned or position + 1 == len(run) or run[position + 1][1].role != "assistant":
                 mended += [(at, self.dialect.read(data)) for data in self.dialect.result_messages(blocks)]
                 blocks = []
         return mended

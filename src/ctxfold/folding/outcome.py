@@ -8,7 +8,7 @@ _EXIT = re.compile(
     r"""(?:exit(?:ed)?(?: with)?[ _](?:code|status)|return_?code|退出码)["']?[>:=： ]{1,3}(-?\d{1,4})\b""", re.I
 )
 _OPENS_BADLY = re.compile(
-    r"""\s*(?:<\w*error>|\{\s*"error"\s*:\s*(?!null|false|"")|(?:\w*error|fatal|exception|failed)\b[:!]"""
+    r"""\s*(?:<\w*error>|\{\s*"error"\s*:\s*+(?!null|false|"")|(?:\w*error|fatal|exception|failed)\b[:!]"""
     r"|Traceback \(|ENOENT|Could not |Failed to |Permission denied|错误[:：]|失败[:：])",
     re.I,
 )

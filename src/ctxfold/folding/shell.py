@@ -2,7 +2,7 @@
 
 import re
 
-_HEREDOC = re.compile(r"<<-?\s*['\"]?(\w+)['\"]?([^\n]*)\n")
+_HEREDOC = re.compile(r"<<-?\s*+['\"]?(\w++)['\"]?([^\n]*+)\n?")
 _WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|[^\s'"|;&<>()])+|\d?>>?(?!&)|[|;&\n()]""")
 _FILE = re.compile(r"(?!-)[\w~./@+ -]*(?:\.[A-Za-z]\w{0,9}|/\.?[\w-]+|file)")
 _SCRIPT_WRITE = re.compile(r"""open\(\s*['"]([^'"\n]{1,300})['"]\s*,\s*['"][wa]""")

@@ -36,16 +36,15 @@ def view(log: Log, fold: Fold) -> View:
     if edits := fold.edits:
         shown = [edited(step, edits[step.start], dialect) if step.start in edits else step for step in shown]
     messages = [message for step in shown for message in step.messages]
-    seam = None
     if fold.cut >= 0:
-        seam = sum(len(step.messages) for step in shown[: len(fold.lead)])
         if fold.checkpoint:
+            seam = sum(len(step.messages) for step in shown[: len(fold.lead)])
             messages.insert(seam, fold.checkpoint_message(dialect))
         if messages and (opening := dialect.opening(messages[0])):
             messages.insert(0, dialect.read(opening))
-    changed = bool(seam is not None or edits or log.mends)
+    changed = bool(fold.cut >= 0 or edits or log.mends)
     if changed:
-        messages = dialect.arrange(messages, seam)
+        messages = dialect.arrange(messages, log.messages)
     read = _after_compaction(messages) if log.first_read else messages
     return View(
         messages,
