@@ -1,0 +1,51 @@
+import pytest
+
+from ctxfold import ContextManager
+from tests.support import Conversation, history_of, png
+
+HELLO = [{"role": "user", "content": "Hi."}]
+
+
+def detected(request, **settings):
+    return ContextManager(**settings).fit(request).report.dialect
+
+
+def test_structure_outweighs_the_models_name(dialect):
+    model = "gpt-5" if dialect == "anthropic" else "claude-opus-5-5"
+    assert detected(Conversation(dialect, model).user("Go.").work(1).request()) == dialect
+
+
+def test_a_bare_list_is_known_by_its_calls_or_its_images(dialect):
+    assert detected(Conversation(dialect, system=None).user("Go.").work(1).messages) == dialect
+    assert detected(Conversation(dialect, system=None).user("Go.", [png()]).messages) == dialect
+
+
+@pytest.mark.parametrize(("model", "expected"), [("claude-opus-5-5", "anthropic"), ("gpt-5", "chat"), ("x", "chat")])
+def test_the_models_name_decides_when_the_structure_does_not(model, expected):
+    assert detected({"model": model, "messages": HELLO}) == expected
+
+
+def test_the_argument_outweighs_the_setting_and_the_setting_the_rest():
+    ctx = ContextManager(dialect="anthropic")
+    assert ctx.fit({"model": "gpt-5", "messages": HELLO}).report.dialect == "anthropic"
+    assert ctx.fit(HELLO, dialect="responses").report.dialect == "responses"
+
+
+def test_a_guess_is_reported_only_when_it_changed_what_was_sent():
+    talk, ctx = Conversation("chat", system=None).user("Go."), ContextManager(2_000)
+    assert not ctx.fit(talk.messages).report.warnings
+    for _ in range(10):
+        talk.assistant("word " * 300).user("More.")
+    assert "guessed" in ctx.fit(talk.messages).report.warnings[0]
+
+
+def test_a_list_comes_back_as_a_list(dialect):
+    talk = Conversation(dialect).user("Go.").work(40)
+    fitted = ContextManager(8_000).fit(talk.messages)
+    assert isinstance(fitted.request, list) and fitted.report.folded
+    assert fitted.body == history_of(fitted) and fitted.headers == {}
+
+
+def test_an_unknown_dialect_is_refused_with_the_choices():
+    with pytest.raises(ValueError, match="chat, anthropic, responses"):
+        ContextManager(dialect="gemini")

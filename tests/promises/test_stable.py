@@ -1,0 +1,133 @@
+"""Promise 3: between folds each request extends the one before, and the same calls give the same results."""
+
+import copy
+from itertools import pairwise
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctxfold import ContextManager
+from tests.promises.conversations import FEW, cases
+from tests.support import history_of, send
+
+
+@FEW
+@given(data=st.data())
+def test_between_folds_each_request_extends_the_one_before(dialect, data):
+    case = data.draw(cases(dialect))
+    ctx, provider, sent = case.manager(), case.provider(), []
+    for request in case.conversation().requests():
+        fitted = ctx.fit(request)
+        assert fitted.report.folded or history_of(fitted)[: len(sent)] == sent
+        ctx.observe(fitted, send(fitted, provider))
+        sent = history_of(fitted)
+
+
+@FEW
+@given(data=st.data())
+def test_mends_are_replayed(dialect, data):
+    requests = data.draw(cases(dialect, broken=True)).conversation().requests()
+    for before, after in pairwise(map(history_of, map(ContextManager(1_000_000).fit, requests))):
+        assert after[: len(before)] == before
+
+
+@FEW
+@given(data=st.data())
+def test_a_retry_and_another_manager_give_the_same_request(dialect, data):
+    case = data.draw(cases(dialect, broken=True))
+    one, other = case.manager(), case.manager()
+    for request in case.conversation().requests():
+        first, retry = one.fit(request), one.fit(request)
+        assert first.request == retry.request == other.fit(copy.deepcopy(request)).request
+        assert not retry.report.folded
+
+
+@FEW
+@given(data=st.data(), fresh=st.booleans())
+def test_fitting_a_fitted_request_changes_nothing(dialect, data, fresh):
+    case = data.draw(cases(dialect, broken=True))
+    ctx = case.manager()
+    for request in case.conversation().requests():
+        fitted = ctx.fit(request)
+        assert (case.manager() if fresh else ctx).fit(fitted.request).request == fitted.request
+
+
+@FEW
+@given(data=st.data())
+def test_a_rewind_gives_what_was_sent_at_that_point(dialect, data):
+    case = data.draw(cases(dialect))
+    ctx, requests = case.manager(), case.conversation().requests()
+    sent = [ctx.fit(request).request for request in requests]
+    assert [ctx.fit(request).request for request in reversed(requests)] == sent[::-1]
+
+
+@FEW
+@given(data=st.data())
+def test_a_fork_inherits_nothing_that_came_after_it(dialect, data):
+    case = data.draw(cases(dialect))
+    talk, ctx, unaware = case.conversation(), case.manager(), case.manager()
+    requests = talk.requests()
+    shared = requests[: data.draw(st.integers(1, len(requests) - 1))]
+    for request in requests:
+        ctx.fit(request)
+    for request in shared:
+        unaware.fit(request)
+    fork = talk.fork("b")
+    fork.messages = list(history_of(shared[-1]))
+    request = fork.assistant("Another way.").user("Try it.").work(6, 900).request()
+    assert ctx.fit(request).request == unaware.fit(request).request
+
+
+@FEW
+@given(data=st.data())
+def test_a_scope_inherits_nothing_from_another(dialect, data):
+    case = data.draw(cases(dialect))
+    talk, ctx = case.conversation(), case.manager()
+    for request in talk.requests():
+        ctx.compact(request, scope="ann")
+    assert ctx.fit(talk.request(), scope="bob").request == case.manager().fit(talk.request()).request
+
+
+@FEW
+@given(data=st.data())
+def test_reading_call_by_call_equals_reading_at_once(dialect, data):
+    talk = data.draw(cases(dialect, broken=True)).conversation()
+    warm = ContextManager(1_000_000, dialect=dialect)
+    for end in data.draw(st.lists(st.integers(2, len(talk.messages)), min_size=5, max_size=12)):
+        request = talk.request(talk.messages[:end])
+        fitted, cold = warm.fit(request), ContextManager(1_000_000, dialect=dialect).fit(request)
+        assert (fitted.request, fitted.report) == (cold.request, cold.report)
+
+
+@FEW
+@given(data=st.data())
+def test_a_message_changed_in_place_is_noticed(dialect, data):
+    case = data.draw(cases(dialect))
+    talk, ctx = case.conversation(), case.manager()
+    ctx.fit(talk.request())
+    holder, key = data.draw(st.sampled_from(list(_texts(talk.messages))))
+    holder[key] += " And one more thing."
+    assert ctx.fit(talk.request()).request == case.manager().fit(talk.request()).request
+
+
+@FEW
+@given(case=cases("anthropic"))
+def test_moving_a_cache_marker_keeps_the_fold(case):
+    talk, plain, marking, provider = case.conversation(), case.manager(), case.manager(), case.provider()
+    for request in talk.requests():
+        *earlier, last = request["messages"]
+        *blocks, end = (
+            [{"type": "text", "text": last["content"]}] if isinstance(last["content"], str) else last["content"]
+        )
+        marked = {**last, "content": [*blocks, {**end, "cache_control": {"type": "ephemeral"}}]}
+        fitted, expected = marking.fit(talk.request([*earlier, marked])), plain.fit(request)
+        assert (fitted.report.folded, fitted.tokens) == (expected.report.folded, expected.tokens)
+        send(fitted, provider)
+
+
+def _texts(value):
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if isinstance(child, dict | list):
+            yield from _texts(child)
+        elif key in ("content", "text", "output") and child:
+            yield value, key
