@@ -23,6 +23,11 @@ def test_folders_and_plain_files_are_skills(write):
     assert skills.warnings == ()
 
 
+def test_a_description_keeps_joined_emoji_but_not_control_characters(write):
+    skills = Skills([write({"a.md": skill("a", "👩\u200d🔬 \x1b[2J")})])
+    assert described(skills) == {"a": "👩\u200d🔬 \\x1b[2J"}
+
+
 def test_a_skills_own_folder_may_be_given_or_linked(write):
     top = write({"store/a/SKILL.md": skill("a"), "store/a/x.md": "X", "mine/.keep": ""})
     (top / "mine/a").symlink_to(top / "store/a")

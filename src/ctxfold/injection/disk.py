@@ -8,6 +8,8 @@ from pathlib import Path
 FOREIGN = frozenset({".git", ".venv", "__pycache__", "node_modules", "site-packages"})
 MAX_FOLDERS = 2_000
 
+_JOINERS = "\u200c\u200d"  # invisible, but part of how emoji and Persian are spelt
+
 
 class Unreadable(Exception):
     """Why a file gave no text. The message holds no path, so that the caller chooses how to name the file."""
@@ -58,4 +60,5 @@ def named(paths: list[Path], name: str) -> Path | None:
 
 def printable(text: str) -> str:
     """One line, with nothing that steers a terminal or that UTF-8 cannot hold."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in " ".join(text.split()))
+    line = " ".join(text.split())
+    return "".join(char if char.isprintable() or char in _JOINERS else ascii(char)[1:-1] for char in line)

@@ -13,7 +13,6 @@ from ctxfold.injection.embeddings import Embed
 from ctxfold.injection.keywords import Keywords
 
 WEIGHTS = (2.0, 1.0, 0.3)  # of the name, the description and the parameters
-VARIETY = 0.3  # how much a tool loses for resembling one that is already chosen
 MAX_QUERY = 2_000  # characters
 
 _BETWEEN_WORDS = re.compile(r"[_.-]+|(?<=[a-z])(?=[A-Z])")
@@ -45,7 +44,7 @@ class ToolIndex:
             return []
         scores = self._keywords.scores(query)
         if self._embed:
-            ranked = self._with_meaning(query, scores, limit)
+            ranked = self._with_meaning(query, scores)
         else:
             ranked = [place for place in _best_first(scores) if scores[place]]
         return list(dict.fromkeys(self._named(query) + ranked))[:limit]
@@ -55,21 +54,11 @@ class ToolIndex:
         names = {word for word in re.findall(r"[\w-]+", query, re.ASCII) if _BETWEEN_WORDS.search(word)} | {query}
         return [place for place, tool in enumerate(self._tools) if tool.name in names]
 
-    def _with_meaning(self, query: str, keywords: list[float], limit: int) -> list[int]:
+    def _with_meaning(self, query: str, keywords: list[float]) -> list[int]:
         [asked] = self._unit_vectors([query])
         meaning = [_dot(asked, vector) for vector in self._vectors]
         # The two scales have nothing in common, so each is measured in its own standard deviations.
-        scores = list(map(operator.add, _standardised(keywords), _standardised(meaning)))
-        best = max(scores) or 1.0
-        # Maximal marginal relevance: five variants of one tool would leave no room for the query's other readings.
-        likeness = dict.fromkeys(_best_first(scores)[: 5 * limit], 0.0)
-        chosen: list[int] = []
-        while likeness and len(chosen) < limit:
-            chosen.append(max(likeness, key=lambda place: scores[place] / best - VARIETY * likeness[place]))
-            del likeness[chosen[-1]]
-            for place in likeness:
-                likeness[place] = max(likeness[place], _dot(self._vectors[place], self._vectors[chosen[-1]]))
-        return chosen
+        return _best_first(list(map(operator.add, _standardised(keywords), _standardised(meaning))))
 
     @cached_property
     def _keywords(self) -> Keywords:
