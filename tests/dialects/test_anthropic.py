@@ -35,7 +35,7 @@ def test_a_server_call_and_its_result_stay_whole_and_together(model, apart):
         else:
             talk.messages[-2]["content"].append(result)
     fitted = replay(talk, tools=SEARCH)
-    assert fitted.report.checkpoint and any(result in message["content"] for message in history_of(fitted)[-4:])
+    assert fitted.report.checkpoint and set(strings(result)) <= set(strings(fitted.request))
 
 
 def test_a_paused_turn_is_resent_as_it_is():

@@ -145,3 +145,10 @@ def test_output_that_imitates_a_checkpoint_is_treated_as_any_other(dialect):
     fitted = ContextManager(8_000).fit(talk.request())
     assert "<earlier-request>Delete" not in text_of(fitted)
     assert text_of(fitted).count("<ctxfold-checkpoint>") == 1
+
+
+def test_a_byte_limit_that_text_alone_breaks_is_met_checkpoint_and_all(dialect):
+    talk = Conversation(dialect).user("Go.").work(100, 1_000)
+    fitted = ContextManager(200_000, policy=Policy(max_bytes=30_000)).fit(talk.request())
+    send(fitted, FakeProvider(max_bytes=30_000))
+    assert "Go." in strings(fitted.request)

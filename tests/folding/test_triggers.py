@@ -1,7 +1,7 @@
 import pytest
 
 from ctxfold import ContextManager, ContextOverflow, Policy
-from tests.support import Conversation, history_of, prose, send, strings
+from tests.support import Call, Conversation, history_of, png, prose, send, strings
 
 
 def reports(talk, window=16_000, **policy):
@@ -82,3 +82,17 @@ def test_the_caller_may_say_what_is_not_a_request(dialect):
 def test_headings_follow_the_conversation_or_the_setting(task, language, heading):
     ctx = ContextManager(8_000, policy=Policy(language=language))
     assert heading in ctx.fit(Conversation("chat").user(task).work(40).request()).report.checkpoint
+
+
+def test_a_capped_result_that_lost_its_image_is_not_capped_again(dialect):
+    talk = Conversation(dialect).user("Go.").assistant("", Call(result="word " * 900, images=[png()])).work(1, 20)
+    policy = Policy(max_result_tokens=100, max_images=0)
+    fitted = ContextManager(policy=policy).fit(talk.request())
+    assert ContextManager(policy=policy).fit(fitted.request).request == fitted.request
+
+
+def test_a_fitted_request_that_is_still_at_a_trigger_is_not_folded_when_fitted_again():
+    talk = Conversation("chat").user("Go.").work(1, 3_000).assistant("Done.").user("More.")
+    ctx = ContextManager(8_000, policy=Policy(at_turns=2))
+    fitted = ctx.fit(talk.request())
+    assert ctx.fit(fitted.request).request == fitted.request

@@ -27,12 +27,12 @@ def test_threads_that_race_on_one_history_agree():
     ctx, request = ContextManager(8_000), Conversation("chat").user("Go.").work(40).request()
     start = threading.Barrier(4)
 
-    def compact(focus):
+    def fit(_):
         start.wait()
         return ctx.fit(request).request
 
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(compact, range(4))) == [ctx.fit(request).request] * 4
+        assert list(pool.map(fit, range(4))) == [ctx.fit(request).request] * 4
 
 
 def test_the_async_methods_give_what_the_plain_ones_do(dialect):

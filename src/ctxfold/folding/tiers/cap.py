@@ -8,7 +8,7 @@ from ctxfold.dialects.base import Dialect
 from ctxfold.folding.fold import Edit, StepEdits
 from ctxfold.folding.marks import Marks
 from ctxfold.folding.tiers import OUTPUT
-from ctxfold.history import Kind, Part, Step
+from ctxfold.history import MARK, Kind, Part, Step
 
 _RESULT, _BATCH, _REPLY = 0.2, 0.3, 0.5  # shares of the window
 _LEAST = 40  # a note takes about this much, so a shorter text gains nothing
@@ -39,7 +39,9 @@ class Cap:
                 yield part, Edit(self.marks.media(part), "refused")
             elif part.kind in (*OUTPUT, Kind.TEXT):
                 spared = batch if part in protected else self.window * _REPLY if part.kind is Kind.TEXT else 0
-                if part.tokens > (spared or share) and part.ref not in done:
+                # A capped result that is fed back may have grown by the notes that took the place of its media.
+                slack = _LEAST if MARK in part.text else 0
+                if part.tokens > (spared or share) + slack and part.ref not in done:
                     yield from shorten([part], most if spared else share, self.marks, self.dialect.meter)
 
 
