@@ -2,9 +2,11 @@
 
 from ctxfold.errors import ContextError, ContextOverflow, InvalidRequest
 from ctxfold.folding.alone import importance_filter, prune, rolling_window
+from ctxfold.folding.checkpoint.session import SessionSummary
 from ctxfold.manager import ContextManager, Fitted
 from ctxfold.policy import Policy
 from ctxfold.report import Cut, Report, Totals
+from ctxfold.summaries.protocol import Summarizer, SummaryReply, SummaryTask
 
 __all__ = [
     "ContextError",
@@ -15,6 +17,10 @@ __all__ = [
     "InvalidRequest",
     "Policy",
     "Report",
+    "SessionSummary",
+    "Summarizer",
+    "SummaryReply",
+    "SummaryTask",
     "Totals",
     "importance_filter",
     "prune",

@@ -59,6 +59,21 @@ class Usage:
     cache_written: int = 0
 
 
+@dataclass(frozen=True)
+class Tool:
+    """One that ctxfold offers the model."""
+
+    name: str
+    description: str
+    properties: Json
+    required: tuple[str, ...] = ()
+
+    @property
+    def schema(self) -> Json:
+        properties = {name: dict(schema) for name, schema in self.properties.items()}
+        return {"type": "object", "properties": properties, **({"required": [*self.required]} if self.required else {})}
+
+
 class Part(NamedTuple):
     """One piece of a message. A tuple, since a cold history makes these by the hundred thousand."""
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
-TIERS = ("cap", "prune", "filter", "window")
+TIERS = ("cap", "prune", "filter", "window", "compact", "summarize")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,14 +24,21 @@ class Policy:
     max_images: int | None = None
     max_bytes: int | None = None
     language: Literal["auto", "en", "zh"] = "auto"
+    summary_tokens: int | None = None
+    summary_timeout: float = 120.0  # seconds, for each call
+    summarize_results: bool = False
+    prepare_summaries: bool = False
+    subagents: bool = False  # whether an `Agent` offers its model a sub-agent without being told to
 
     def __post_init__(self) -> None:
         _one_of("mode", self.mode, ("auto", "manual", "never"))
         _one_of("language", self.language, ("auto", "en", "zh"))
         if self.at_share is not None and not (isinstance(self.at_share, int | float) and 0 < self.at_share <= 1):
             raise ValueError(f"at_share must be above 0 and at most 1, not {self.at_share!r}")
-        for name in ("at_tokens", "at_messages", "at_turns", "max_result_tokens", "max_bytes"):
+        for name in ("at_tokens", "at_messages", "at_turns", "max_result_tokens", "max_bytes", "summary_tokens"):
             at_least(1, name, getattr(self, name))
+        if not (isinstance(self.summary_timeout, int | float) and self.summary_timeout > 0):
+            raise ValueError(f"summary_timeout must be above 0, not {self.summary_timeout!r}")
         at_least(0, "max_images", self.max_images)
         for name in ("pin", "is_request"):
             if getattr(self, name) is not None and not callable(getattr(self, name)):
@@ -70,6 +77,6 @@ _DEFAULT = Policy()
 _PRESETS = {
     "simple": Policy(tiers=("cap", "window")),
     "medium": Policy(tiers=("cap", "filter", "window")),
-    "complex": _DEFAULT,
-    "large": _DEFAULT,
+    "complex": Policy(tiers=("cap", "prune", "filter", "window", "compact"), subagents=True),
+    "large": Policy(subagents=True),
 }

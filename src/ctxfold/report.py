@@ -32,6 +32,7 @@ class Report:
     cuts: tuple[Cut, ...] = ()
     checkpoint: str | None = None
     checkpoint_tokens: int = 0
+    summary: str = ""  # what came of asking the summarizer, if this fit did
     mends: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
@@ -50,6 +51,7 @@ class Report:
         lines += [f"  {'why':<10} {self.reason}"] if self.reason else []
         lines += [f"  {cut.tier:<10} {-cut.tokens:>+9,}  {cut.what} ({cut.count:,}): {cut.why}" for cut in self.cuts]
         lines += [f"  checkpoint {self.checkpoint_tokens:>+9,}"] if self.checkpoint else []
+        lines += [f"  {'summary':<10} {self.summary}"] if self.summary else []
         lines += [f"  {'mended':<10} {mend}" for mend in self.mends[:_LISTED]]
         lines += [f"  {'mended':<10} and {len(self.mends) - _LISTED:,} more"] if len(self.mends) > _LISTED else []
         lines += [f"  {'warning':<10} {warning}" for warning in self.warnings]
@@ -58,7 +60,7 @@ class Report:
 
 @dataclass(frozen=True, kw_only=True)
 class Totals:
-    """Sums over the responses that one manager has observed."""
+    """Sums over the responses that one manager has observed, and those of its summarizer."""
 
     calls: int = 0
     input_tokens: int = 0  # cached tokens included

@@ -14,20 +14,32 @@ class Budget:
     warnings: tuple[str, ...] = ()
 
 
-def budget(model: Model, window: int | None, reserve: int | None, asked: int | None, stated: int | None) -> Budget:
-    """`window` and `reserve` are settings, `asked` is the request's output limit, `stated` is the server's window."""
+@dataclass(frozen=True)
+class Stated:
+    """What a server has said of its own limits."""
+
+    window: int | None = None
+    input: int | None = None
+    bytes: int | None = None
+    counts_output: bool = False  # it refuses a request whose input and output limit together pass the window
+
+
+def budget(model: Model, window: int | None, reserve: int | None, asked: int | None, stated: Stated) -> Budget:
+    """`window` and `reserve` are settings, and `asked` is the request's output limit."""
     warnings, cap = [], None
-    if window or stated:
-        window = min(filter(None, (window, stated)))
+    if window or stated.window:
+        window = min(filter(None, (window, stated.window)))
     else:
         listed = window_of(model.name)
         window, cap = listed.tokens, listed.input_cap
         if listed.guessed:
             whose = f"the window of {model.name[:80]!r} is not known" if model.name else "no model is named"
             warnings.append(f"{whose}, so {window:,} tokens is a guess: set the window")
+    if reserve is None and asked and stated.counts_output:
+        reserve = min(asked, window // 2)  # the request's limit is then lowered to what is left
     if reserve is None:
         reserve = asked or min(model.max_output or MOST_RESERVE, MOST_RESERVE, window // 5)
     if reserve >= window:
         warnings.append(f"{reserve:,} output tokens would fill the window of {window:,}, so half of it is reserved")
         reserve = window // 2
-    return Budget(window, min(window - reserve, cap or window), tuple(warnings))
+    return Budget(window, min(window - reserve, cap or window, stated.input or window), tuple(warnings))

@@ -23,7 +23,6 @@ class Ratio:
 
     value: float
     weight: float = 200.0
-    window: int | None = None  # as its server has stated it
 
     def taught(self, sample: float, weight: float) -> "Ratio":
         old = self.weight * _DECAY ** (weight / 1000)
@@ -40,7 +39,14 @@ class Reading:
     raw: int
     billed: int
     output: int
-    level: tuple[int, int] = (0, 0)  # the raw and billed sizes of the last bill that was believed
+    at: float = 0.0  # by the manager's clock
+    level_raw: int = 0  # the sizes in the last bill that was believed
+    level_billed: int = 0
+    truncated: bool = False  # the server seems to have cut the prompt
+
+    @property
+    def believed(self) -> bool:
+        return (self.level_raw, self.level_billed) == (self.raw, self.billed)
 
 
 @dataclass(frozen=True)
@@ -65,14 +71,16 @@ class Scale:
 def scale(ratio: Ratio, last: Reading | None, epoch: str, messages: Sequence[Message]) -> Scale:
     if last is None:
         return Scale(ratio.value)
-    raw, billed = last.level
-    if last.epoch == epoch and last.level == (last.raw, last.billed):
+    raw, billed = last.level_raw, last.level_billed
+    if last.epoch == epoch and last.believed:
         reply, output = _reply(ratio, last, messages)
         raw, billed = raw + reply, billed + output
     return Scale(ratio.value, raw, billed)
 
 
 def learn(ratio: Ratio, last: Reading | None, new: Reading, messages: Sequence[Message]) -> tuple[Ratio, Reading]:
+    if _is_truncated(last, new, messages):
+        return ratio, _at_level(replace(new, truncated=True), _level(last))
     expected = scale(ratio, last, new.epoch, messages).tokens(new.raw)
     believed = _LOW * expected <= new.billed <= _HIGH * expected + _HIDDEN
     if last is None or last.end == new.end:
@@ -82,12 +90,36 @@ def learn(ratio: Ratio, last: Reading | None, new: Reading, messages: Sequence[M
         reply, output = _reply(ratio, last, messages)
         raw, billed = new.raw - last.raw - reply, new.billed - last.billed - output
         # Two outliers that grow as the history does are no accident: the server adds a prompt, or counts its own way.
-        unsettled = last.level != (last.raw, last.billed)
+        unsettled = not last.believed
         if raw > 0 and _RATIOS[0] * raw <= billed <= _RATIOS[1] * raw + _LEAST_SAMPLE:
             believed = believed or unsettled
             if raw >= _LEAST_SAMPLE and (unsettled or 0.6 < billed / raw / ratio.value < 1.7):
                 ratio = ratio.taught(billed / raw, min(raw, 8_000))
-    return ratio, replace(new, level=(new.raw, new.billed) if believed else last.level if last else (0, 0))
+    return ratio, _at_level(new, (new.raw, new.billed) if believed else _level(last))
+
+
+def told(ratio: Ratio, new: Reading) -> tuple[Ratio, Reading]:
+    """A provider that refuses a request has counted it exactly, however unlikely the count."""
+    sample = min(max(new.billed / max(new.raw, 1), _RATIOS[0]), _RATIOS[1])
+    return ratio.taught(sample, min(new.raw, 2_000)), _at_level(new, (new.raw, new.billed))
+
+
+def _is_truncated(last: Reading | None, new: Reading, messages: Sequence[Message]) -> bool:
+    if new.raw > _HIDDEN and new.billed < new.raw * _LOW:
+        return True
+    if last is None or last.epoch != new.epoch or new.billed > new.raw * 1.5:
+        return False
+    stalled = new.raw - last.raw >= _LEAST_SAMPLE and new.billed - last.billed < (new.raw - last.raw) * 0.2
+    # A provider may rightly drop earlier reasoning, or compact.
+    return stalled and not any(one.holds(Kind.REASONING) or one.holds(Kind.COMPACTION) for one in messages[-200:])
+
+
+def _level(reading: Reading | None) -> tuple[int, int]:
+    return (reading.level_raw, reading.level_billed) if reading else (0, 0)
+
+
+def _at_level(reading: Reading, level: tuple[int, int]) -> Reading:
+    return replace(reading, level_raw=level[0], level_billed=level[1])
 
 
 def _reply(ratio: Ratio, last: Reading, messages: Sequence[Message]) -> tuple[int, int]:

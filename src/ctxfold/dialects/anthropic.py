@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, is_text, number
 from ctxfold.dialects.plain import Malformed, expect
-from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _OPENING = "[ctxfold: the start of this conversation is not available.]"
@@ -117,6 +117,9 @@ class Anthropic(Dialect):
     def refuses(self, part: Part) -> bool:
         media = part.media
         return bool(media and media.kind == "image" and (max(media.width, media.height) > 8000 or media.bytes > 10**7))
+
+    def tool(self, tool: Tool) -> Json:
+        return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
 
     def bill(self, response: Json) -> Bill | None:
         usage = response.get("usage")

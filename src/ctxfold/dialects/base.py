@@ -9,7 +9,7 @@ from ctxfold.counting.media import measure
 from ctxfold.counting.tokens import Meter
 from ctxfold.dialects.plain import dumps, expect, plain
 from ctxfold.dialects.speaker import is_typed
-from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 MESSAGE_OVERHEAD = 4
 CALL_OVERHEAD = 8
@@ -60,6 +60,9 @@ class Dialect(ABC):
 
     @abstractmethod
     def bill(self, response: Json) -> Bill | None: ...
+
+    @abstractmethod
+    def tool(self, tool: Tool) -> Json: ...
 
     def result_messages(self, blocks: list[Json]) -> list[Json]:
         return blocks

@@ -2,7 +2,7 @@
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, number
 from ctxfold.dialects.plain import Malformed, expect
-from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 _ROLES: dict[str, Role] = {
     "system": "system",
@@ -96,6 +96,12 @@ class Chat(Dialect):
                 arranged.append(self.read(self.user_message("[ctxfold: steps were removed here.]")))
             arranged.append(message)
         return arranged
+
+    def tool(self, tool: Tool) -> Json:
+        return {
+            "type": "function",
+            "function": {"name": tool.name, "description": tool.description, "parameters": tool.schema},
+        }
 
     def bill(self, response: Json) -> Bill | None:
         usage = response.get("usage")

@@ -34,10 +34,10 @@ class Logs:
                 self._drop(next(iter(self._recent)))
         return log
 
-    def forget(self, seed: bytes) -> None:
+    def clear(self) -> None:
         with self._lock:
-            for log in [log for log in self._recent if log.chain[0] == seed]:
-                self._drop(log)
+            self._recent.clear()
+            self._weight = 0
 
     def _drop(self, log: Log) -> None:
         self._weight -= self._recent.pop(log, 0)

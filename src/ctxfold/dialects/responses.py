@@ -5,7 +5,7 @@ from typing import Any
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, number
 from ctxfold.dialects.plain import Malformed, expect
-from ctxfold.history import Json, Kind, Message, Part, Path, Role, Usage
+from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _TEXT_CALLS = ("function_call", "custom_tool_call")
@@ -117,6 +117,15 @@ class Responses(Dialect):
 
     def held_by_server(self, request: Mapping[str, Any]) -> str | None:
         return next((key for key in ("previous_response_id", "conversation") if request.get(key)), None)
+
+    def tool(self, tool: Tool) -> Json:
+        return {
+            "type": "function",
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.schema,
+            "strict": False,
+        }
 
     def bill(self, response: Json) -> Bill | None:
         usage = response.get("usage")

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxfold.folding import shell
 from ctxfold.folding.outcome import failure
@@ -22,7 +22,14 @@ _KEYS = {
 }
 _CHANGING_TOOL = re.compile(r"write|edit|creat|delet|remov|mov(e|ing)|renam|replac|append|insert|patch|save", re.I)
 _PATCHED = re.compile(r"^(?:\*\*\* (?:(?:Add|Update|Delete) File|Move to): |\+\+\+ (?:b/)?)([^\t\n]+)", re.M)
+_SAYS_NO = re.compile(r"\b(?:grep|rg|diff|pgrep|which)\b")  # these exit with 1 when they find nothing
 _FENCED = re.compile(r"^```[^\n`]*\n(.*?)^```", re.M | re.S)
+
+
+class Change(NamedTuple):
+    path: str
+    old: str  # empty if the text was added, or is the whole file
+    new: str
 
 
 @dataclass
@@ -34,13 +41,13 @@ class Action:
     command: str = ""
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
-    written: list[tuple[str, str]] = field(default_factory=list)  # a file, and text that is now in it
-    erased: list[tuple[str, str]] = field(default_factory=list)  # a file, and text that was replaced
+    changes: list[Change] = field(default_factory=list)
 
     @cached_property
     def failure(self) -> str | None:
         """The line that says what went wrong, if something did."""
-        return failure(self.result, ran=bool(self.command) and not self.reads) if self.result else None
+        told = failure(self.result, ran=bool(self.command) and not self.reads) if self.result else None
+        return None if told == "exit 1" and _SAYS_NO.search(self.command) else told
 
 
 @per_step
@@ -55,6 +62,20 @@ def actions(step: Step) -> list[Action]:
         answers = results[call.call_id]
         found.append(_called(Action(call, answers.popleft() if answers else None, call.name, _arguments(call))))
     return found or _written_as_text(step)
+
+
+def readable(part: Part) -> str:
+    """Its text. For a call, that is its values, free of JSON's escapes."""
+    if part.kind is not Kind.CALL:
+        return part.text
+    values: list[str] = []
+    pending: list[Any] = [_arguments(part)]
+    while pending:
+        if isinstance(value := pending.pop(), dict | list):
+            pending += reversed(value.values() if isinstance(value, dict) else value)
+        else:
+            values.append(str(value))
+    return "\n".join(values)
 
 
 def _written_as_text(step: Step) -> list[Action]:
@@ -86,10 +107,10 @@ def _called(action: Action) -> Action:
         _patched(action, patch, paths[0] if paths else "")
     edits = shape.get("edits")
     changes = [shape, *(_shape(edit) for edit in (edits if isinstance(edits, list) else ()) if isinstance(edit, dict))]
-    for path in paths[:1]:
-        action.written += [(path, text) for change in changes for text in _strings(change.get("new"))]
-        action.erased += [(path, text) for change in changes if "new" in change for text in _strings(change.get("old"))]
-    if action.written or _CHANGING_TOOL.search(str(shape.get("command", action.tool))):
+    for change in changes if paths else ():
+        old = "".join(_strings(change.get("old")))
+        action.changes += [Change(paths[0], old, new) for new in _strings(change.get("new"))]
+    if action.changes or _CHANGING_TOOL.search(str(shape.get("command", action.tool))):
         action.writes += [path for path in paths if path not in action.writes]
     elif "query" not in shape:
         action.reads += paths
@@ -102,7 +123,8 @@ def _ran(action: Action, command: str) -> Action:
     if "*** Begin Patch" in command or "\n+++ " in command:
         _patched(action, command, "")
     elif len(action.writes) == 1 and "<<" in command:
-        action.written.append((action.writes[0], command.partition("<<")[2].partition("\n")[2].rpartition("\n")[0]))
+        document = command.partition("<<")[2].partition("\n")[2].rpartition("\n")[0]
+        action.changes.append(Change(action.writes[0], "", document))
     return action
 
 
@@ -111,10 +133,11 @@ def _patched(action: Action, patch: str, path: str) -> None:
     for name, body in zip([path, *pieces[1::2]], pieces[::2], strict=True):
         if not name or name == "/dev/null" or (name is path and not re.search(r"^[+-]", body, re.M)):
             continue
-        lines = [line for line in body.split("\n") if not line.startswith(("***", "--- ", "diff ", "index "))]
         action.writes += [name] if name not in action.writes else []
-        action.written.append((name, "\n".join("" if one[:2] == "@@" else one[1:] for one in lines if one[:1] != "-")))
-        action.erased.append((name, "\n".join(line[1:] for line in lines if line[:1] == "-")))
+        for hunk in re.split(r"^@@.*", body, flags=re.M):
+            lines = [line for line in hunk.split("\n") if line[:1] in (" ", "+", "-") and not line.startswith("--- ")]
+            old, new = ("\n".join(line[1:] for line in lines if line[0] != other) for other in "+-")
+            action.changes += [Change(name, old, new)] if old != new else []
 
 
 def _shape(arguments: Json) -> Json:

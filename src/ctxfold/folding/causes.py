@@ -16,6 +16,7 @@ CAUSES = {
     "old": ("prune", "made stubs of tool output", "old"),
     "replaced": ("filter", "removed reads", "a later call read the same again"),
     "large": ("filter", "shortened tool output", "old and large"),
+    "summarised": ("filter", "summarised tool output", "old and large"),
     "reasoning": ("filter", "removed reasoning", "from earlier turns"),
     "bound": ("filter", "removed reasoning", "bound to messages that have changed"),
     "media": ("filter", "removed media", "the oldest go first"),

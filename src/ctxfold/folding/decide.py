@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from ctxfold.errors import ContextOverflow
 from ctxfold.folding import triggers
 from ctxfold.folding.causes import tally
+from ctxfold.folding.checkpoint.layout import parse
 from ctxfold.folding.draft import Draft
 from ctxfold.folding.essentials import protected_results
 from ctxfold.folding.fold import NO_FOLD, Fold
@@ -12,39 +13,84 @@ from ctxfold.folding.job import Job
 from ctxfold.folding.planner import plan, with_checkpoint
 from ctxfold.folding.thinking import stale_thinking
 from ctxfold.folding.tiers.cap import Cap
+from ctxfold.folding.triggers import Goal
 from ctxfold.folding.view import View, applies, view
+from ctxfold.report import Cut
 
 _WORTH_THE_CACHE = 0.9  # a fold that is not needed must leave no more than this share
 
 
 @dataclass(frozen=True)
 class Decision:
+    job: Job
     fold: Fold
     view: View
     new: bool = False  # it must be recorded
     folded: bool = False  # it changes what had been sent
     reason: str = ""
+    summary: str = ""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def tokens(self) -> int:
+        return self.job.tokens(self.view)
 
 
-def decide(job: Job, recorded: Fold, demand: str = "") -> Decision:
-    """`demand` is a reason to fold whatever the triggers say."""
-    now, mode = standing(job, recorded), job.policy.mode
-    forced = triggers.breach(job, now.view) or _lost_pin(job, now.fold)
-    reason = demand or forced or (triggers.reached(job, now.fold, now.view) if mode == "auto" else None)
-    if reason and (mode == "auto" or (mode == "manual" and demand)):
-        fold = with_checkpoint(job, *plan(job, now.fold, now.view, by_hand=bool(demand)))
-        after = view(job.log, fold)
-        fewer = len(after.messages) < len(now.view.messages) and not demand and "tokens" not in reason
-        if forced or fewer or after.tokens < now.view.tokens * (1 if demand else _WORTH_THE_CACHE):
-            now = Decision(fold, after, True, True, reason)
-        elif demand:
-            now = replace(now, reason="a fold would not make this request smaller")
-    if problem := triggers.breach(job, now.view):
-        raise _overflow(job, now.view, problem)
+@dataclass(frozen=True)
+class Plan:
+    """A fold that lacks only its checkpoint. This is where a summarizer gets its turn."""
+
+    job: Job
+    fold: Fold
+    goal: Goal
+    before: Decision
+    reason: str
+    by_hand: bool
+    summary: str = ""
+    warnings: tuple[str, ...] = ()
+
+
+def due(now: Decision, demand: str = "") -> str | None:
+    """The reason to fold now, if there is one. `demand` is the caller's."""
+    job = now.job
+    if job.policy.mode != "auto":
+        return demand if job.policy.mode == "manual" else None
+    return demand or _forced(now) or triggers.reached(job, now.fold, now.view)
+
+
+def propose(job: Job, now: Decision, reason: str, *, by_hand: bool) -> Plan:
+    return Plan(job, *plan(job, now.fold, now.view, by_hand=by_hand), now, reason, by_hand)
+
+
+def conclude(made: Plan) -> Decision:
+    """The fold, unless it would gain too little to be worth the cache."""
+    job, now = made.job, made.before
+    fold = with_checkpoint(job, made.fold, made.goal)
+    then = Decision(job, fold, view(job.log, fold), True, True, made.reason, made.summary, made.warnings)
+    counted = not made.by_hand and triggers.counted(job, now.view) and len(then.view.messages) < len(now.view.messages)
+    if _forced(now) or counted or then.tokens < now.tokens * (1 if made.by_hand else _WORTH_THE_CACHE):
+        return then
+    return replace(now, reason="a fold would not make this request smaller") if made.by_hand else now
+
+
+def sealed(now: Decision, recorded: Fold) -> Decision:
+    """Checked against the limits and, if it is new, ready to record."""
+    log = now.job.log
+    if problem := triggers.breach(now.job, now.view):
+        raise _overflow(now.job, now.view, problem)
     if not now.new:
         return now
-    fold = replace(now.fold, end=len(job.log), cuts=tally(job.log, now.fold))
-    return replace(now, fold=fold.after(recorded, job.log.chain[-1], rewrites=now.folded))
+    fold = replace(now.fold, end=len(log), cuts=(*tally(log, now.fold), *_merged(now.fold)))
+    return replace(now, fold=fold.after(recorded, log.chain[-1], rewrites=now.folded))
+
+
+def _merged(fold: Fold) -> list[Cut]:
+    merged = fold.checkpoint and "session" in parse(fold.checkpoint).entries
+    return [Cut("summarize", "merged the record into a session summary", "it outgrew its share", 1, 0)] * bool(merged)
+
+
+def _forced(now: Decision) -> str | None:
+    return triggers.breach(now.job, now.view) or _lost_pin(now.job, now.fold)
 
 
 def standing(job: Job, recorded: Fold) -> Decision:
@@ -52,7 +98,7 @@ def standing(job: Job, recorded: Fold) -> Decision:
     log = job.log
     fold = recorded if applies(recorded, log) else NO_FOLD
     if job.policy.mode == "never" or "cap" not in job.policy.tiers:
-        return Decision(fold, view(log, fold))
+        return Decision(job, fold, view(log, fold))
     meter, limit = log.dialect.meter, job.policy.max_result_tokens
     cap = Cap(job.marks, log.dialect, int(job.budget.window / meter.ratio), limit and int(limit / meter.ratio))
     since = max(log.step_at(fold.end) - 1, log.step_at(fold.cut), log.first_read)
@@ -70,7 +116,9 @@ def standing(job: Job, recorded: Fold) -> Decision:
         if fold.shows(step.start):
             draft.add(step, stale_thinking(job, step))
     fold = replace(fold, edits=draft.edits) if capped else fold
-    return Decision(fold, view(log, fold), capped, rewrites, "something was too large to send whole" if capped else "")
+    return Decision(
+        job, fold, view(log, fold), capped, rewrites, "something was too large to send whole" if capped else ""
+    )
 
 
 def _lost_pin(job: Job, fold: Fold) -> str | None:

@@ -32,9 +32,20 @@ class Fold:
     edits: Mapping[int, StepEdits] = field(default_factory=dict)
     pins: tuple[int, ...] = ()
     cuts: tuple[Cut, ...] = ()  # in raw tokens
+    summary: str = ""  # a model's
+    summarized: int = 0  # the position up to which it has read
+    inherited: tuple[str, ...] = ()  # the folds that had cut this history before the caller fed it back
     epoch: str = ""  # the latest fold, this or an earlier one, that changed what had already been sent
     lineage: tuple[str, ...] = ()  # the folds that led to this one
     memo: dict[Dialect, Message] = field(default_factory=dict, init=False, compare=False, repr=False)
+
+    @property
+    def family(self) -> tuple[str, ...]:
+        return (*self.lineage, self.id) if self.id else ()
+
+    def fed_back(self, length: int) -> "Fold":
+        """What stands for this fold if the caller replaces the history with the `length` messages that it sends."""
+        return Fold(id=self.id, end=length, epoch=self.epoch, lineage=self.lineage, inherited=self.family)
 
     def shows(self, start: int) -> bool:
         return start >= self.cut or start in self.kept or start in self.lead
@@ -46,7 +57,7 @@ class Fold:
 
     def after(self, prior: "Fold", key: bytes, *, rewrites: bool) -> "Fold":
         """This decision, named for its content and placed in the line of those before it."""
-        placed = replace(self, id="", epoch=prior.epoch, lineage=(*prior.lineage, prior.id) if prior.id else ())
+        placed = replace(self, id="", epoch=prior.epoch, lineage=prior.family, inherited=prior.inherited)
         name = sha256(key + placed.encode()).hexdigest()[:16]
         return replace(placed, id=name, epoch=name if rewrites else prior.epoch)
 

@@ -17,9 +17,9 @@ from ctxfold.folding.triggers import Goal, Load, goal, load
 from ctxfold.folding.view import View, edited, view
 
 # Shares of the room that the essentials and the earlier requests leave. The checkpoint takes the rest.
-_ALL_STEPS = 0.6  # what the steps may take if that lets them all stay
-_NEWEST_STEPS = 0.3  # what they take otherwise
-_RECENT_OUTPUT = 0.15  # what of that stays unpruned
+_ALL_STEPS = 0.45  # what the steps may take if that lets them all stay
+_NEWEST_STEPS = 0.16  # what they take otherwise
+_RECENT_OUTPUT = 0.08  # what of that stays unpruned
 
 
 @dataclass
@@ -54,6 +54,8 @@ def plan(job: Job, prior: Fold, before: View, *, by_hand: bool = False) -> tuple
         cut=_start(job, cut),
         edits={step.start: draft.of(step) for step in shown if draft.of(step)},
         pins=job.pins,
+        summary=prior.summary,
+        summarized=prior.summarized,
     )
     return fold, aim
 

@@ -9,10 +9,11 @@ from ctxfold.folding.fold import Fold
 from ctxfold.folding.job import Job
 from ctxfold.folding.squeeze import USABLE
 from ctxfold.folding.view import View
-from ctxfold.history import Kind, Message, Step
+from ctxfold.history import Kind, Step
 
 DEFAULT_SHARE = 0.8
 DEPTH = 0.5  # of a trigger: where its fold aims
+_LEAST_SPARE = 0.3  # of the way from what must stay to the trigger
 _NO_LIMIT = 10**12
 
 
@@ -64,25 +65,31 @@ def breach(job: Job, view: View) -> str | None:
 
 def reached(job: Job, fold: Fold, view: View) -> str | None:
     """The trigger that this request has reached, if a fold could take it well below."""
-    policy = job.policy
-    by_tokens = job.tokens(view) >= _trigger(job)
-    messages = sum(message.role != "system" for message in view.messages) if policy.at_messages else 0
-    turns = _turns(view.messages) if policy.at_turns else 0
-    if not by_tokens and messages < (policy.at_messages or _NO_LIMIT) and turns < (policy.at_turns or _NO_LIMIT):
+    by_tokens, counts = job.tokens(view) >= trigger(job), counted(job, view)
+    if not by_tokens and not counts:
         return None
     fixed = load(Essentials(job, fold).steps())
     if by_tokens and view.tokens >= _threshold(job, fixed.tokens):
-        return f"{job.tokens(view):,} tokens reached the trigger of {_trigger(job):,}"
-    if policy.at_messages and messages >= max(policy.at_messages, fixed.messages + 2 + policy.at_messages // 4):
-        return f"{messages:,} messages reached the trigger of {policy.at_messages:,}"
-    if policy.at_turns and turns >= max(policy.at_turns, fixed.turns + 1 + policy.at_turns // 4):
-        return f"{turns:,} turns reached the trigger of {policy.at_turns:,}"
+        return f"{job.tokens(view):,} tokens reached the trigger of {trigger(job):,}"
+    for what, count, limit in counts:
+        if count > getattr(fixed, what) + limit // 4 + (what == "messages"):  # the checkpoint is a message too
+            return f"{count:,} {what} reached the trigger of {limit:,}"
     return None
+
+
+def counted(job: Job, view: View) -> list[tuple[str, int, int]]:
+    """The triggers of messages and turns that are reached: the name, the count and the limit."""
+    found = []
+    if limit := job.policy.at_messages:
+        found.append(("messages", sum(message.role != "system" for message in view.messages), limit))
+    if limit := job.policy.at_turns:
+        found.append(("turns", sum(message.holds(Kind.REQUEST) for message in view.messages), limit))
+    return [one for one in found if one[1] >= one[2]]
 
 
 def goal(job: Job, view: View, fixed: Load, *, by_hand: bool) -> Goal:
     threshold, policy = _threshold(job, fixed.tokens), job.policy
-    tokens = max(job.room(_trigger(job) * DEPTH), fixed.tokens + int(0.4 * (threshold - fixed.tokens)))
+    tokens = max(job.room(trigger(job) * DEPTH), fixed.tokens + int(_LEAST_SPARE * (threshold - fixed.tokens)))
     ceiling = min((tokens + threshold) // 2, job.room(job.budget.tokens * USABLE))
     if by_hand:
         tokens = min(tokens, fixed.tokens + int(0.4 * (view.tokens - fixed.tokens)))
@@ -94,7 +101,7 @@ def goal(job: Job, view: View, fixed: Load, *, by_hand: bool) -> Goal:
     return Goal(Load(min(tokens, ceiling), *rest), ceiling)
 
 
-def _trigger(job: Job) -> int:
+def trigger(job: Job) -> int:
     policy = job.policy
     share = policy.at_share or (1 if policy.at_tokens else DEFAULT_SHARE)
     return min(int(job.budget.tokens * share), policy.at_tokens or _NO_LIMIT)
@@ -102,9 +109,5 @@ def _trigger(job: Job) -> int:
 
 def _threshold(job: Job, fixed: int) -> int:
     """The trigger, raised where what must stay is so near it that every call would fold."""
-    stride = min(job.scale.raw_within(_trigger(job) * (1 - DEPTH)), int(0.8 * (job.room(job.budget.tokens) - fixed)))
-    return max(job.room(_trigger(job)), fixed + max(stride, 1))
-
-
-def _turns(messages: list[Message]) -> int:
-    return sum(message.role == "user" and message.holds(Kind.REQUEST) for message in messages)
+    stride = min(job.scale.raw_within(trigger(job) * (1 - DEPTH)), int(0.8 * (job.room(job.budget.tokens) - fixed)))
+    return max(job.room(trigger(job)), fixed + max(stride, 1))

@@ -1,18 +1,22 @@
 """What responses say that requests cost: the running totals, and the correction to the count."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
 from ctxfold.counting import calibration
 from ctxfold.counting.calibration import Reading
 from ctxfold.counting.models import price
-from ctxfold.dialects.base import Bill
+from ctxfold.dialects.overflow import Overflow, overflow, overflowed
 from ctxfold.dialects.plain import Malformed, describe, plain
 from ctxfold.errors import InvalidRequest
-from ctxfold.history import Json
+from ctxfold.history import Json, Usage
+from ctxfold.manager.call import SILENT_CUT
 from ctxfold.manager.fitted import Fitted
 from ctxfold.manager.records import Records
+from ctxfold.manager.recovery import taught
 from ctxfold.report import Totals
+from ctxfold.summaries.protocol import SummaryReply
 
 
 class Billing:
@@ -21,32 +25,62 @@ class Billing:
         self._records = records
         self._lock = threading.Lock()
 
-    def observe(self, fitted: Fitted, response: Any) -> None:
-        job = fitted._call.job
-        if (bill := job.log.dialect.bill(_plain(response))) is None:
-            return
-        cost = price(job.log.dialect.meter.model.name, bill.usage)
+    def observe(self, fitted: Fitted, response: Any) -> str | None:
+        """Returns a warning, if the response gives cause for one."""
+        call, data, warning = fitted._call, _plain(response), None
+        meter, bill = call.job.log.dialect.meter, call.job.log.dialect.bill(data)
+        if bill:
+            self._add(meter.model.name, bill.usage, (bill.prompt or fitted.tokens) / call.job.budget.window)
+        if (
+            bill
+            and bill.prompt
+            and not call.held_by
+            and self.calibrate(fitted, bill.prompt, bill.usage.output).truncated
+        ):
+            warning = SILENT_CUT
+        if found := overflow_in(fitted, data):
+            self._records.save_stated(call.owner, meter, taught(call.stated, found, fitted._decision))
+            warning = "the reply ran out of window: recover() gives a smaller request"
+        return warning
+
+    def add_summary(self, reply: SummaryReply) -> None:
+        if reply.input_tokens or reply.output_tokens:
+            self._add(reply.model or "", Usage(reply.input_tokens, reply.output_tokens, reply.cached_tokens), None)
+
+    def calibrate(self, fitted: Fitted, billed: int, output: int, *, certain: bool = False) -> Reading:
+        call, decision = fitted._call, fitted._decision
+        log, raw = call.job.log, decision.job.frame.tokens + decision.view.tokens
+        new = Reading(len(log), decision.fold.epoch, raw, billed, output, self._records.clock())
+        ratio, last = self._records.calibration(call.owner, log)
+        ratio, new = calibration.told(ratio, new) if certain else calibration.learn(ratio, last, new, log.messages)
+        self._records.save_calibration(call.owner, log, ratio, new, last)
+        return new
+
+    def _add(self, model: str, usage: Usage, share: float | None) -> None:
+        cost = price(model, usage)
         with self._lock:
             old = self.totals
-            self.totals = Totals(
+            self.totals = replace(
+                old,
                 calls=old.calls + 1,
-                input_tokens=old.input_tokens + bill.usage.input,
-                output_tokens=old.output_tokens + bill.usage.output,
-                cached_tokens=old.cached_tokens + bill.usage.cached,
+                input_tokens=old.input_tokens + usage.input,
+                output_tokens=old.output_tokens + usage.output,
+                cached_tokens=old.cached_tokens + usage.cached,
                 cost=old.cost if cost is None else (old.cost or 0) + cost,
-                window_share=(bill.prompt or fitted.tokens) / job.budget.window,
+                window_share=old.window_share if share is None else share,
             )
-            self._calibrate(fitted, bill)
 
-    def _calibrate(self, fitted: Fitted, bill: Bill) -> None:
-        call, decision = fitted._call, fitted._decision
-        if bill.prompt is None or call.held_by:
-            return
-        log = call.job.log
-        ratio, last = self._records.calibration(call.scope, log)
-        raw = call.job.frame.tokens + decision.view.tokens
-        new = Reading(len(log), decision.fold.epoch, raw, bill.prompt, bill.usage.output)
-        self._records.save_calibration(call.scope, log, *calibration.learn(ratio, last, new, log.messages), last)
+
+def overflow_in(fitted: Fitted, outcome: Any) -> Overflow | None:
+    """The overflow that an error tells of, or a response that came with HTTP 200."""
+    if isinstance(outcome, BaseException) or not (isinstance(outcome, dict) or hasattr(outcome, "model_dump")):
+        return overflow(outcome)
+    data = _plain(outcome)
+    if not overflowed(data):
+        return None if data.keys() & {"choices", "content", "output"} else overflow(outcome)
+    bill = fitted._call.job.log.dialect.bill(data)
+    filled = bill.prompt + bill.usage.output if bill and bill.prompt and bill.usage.output else None
+    return overflow(data) or Overflow("tokens", filled)
 
 
 def _plain(response: Any) -> Json:

@@ -1,48 +1,72 @@
 """One request as it came in, and the way back from a decision to a request and a report."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from ctxfold.dialects.envelope import Request
+from ctxfold.counting.budget import Stated
+from ctxfold.counting.calibration import Reading
+from ctxfold.dialects import envelope
 from ctxfold.folding.decide import Decision
+from ctxfold.folding.fold import Fold
 from ctxfold.folding.job import Job
 from ctxfold.history import Json
-from ctxfold.report import Report
+from ctxfold.report import Cut, Report
+
+SILENT_CUT = "the server billed far fewer tokens than were sent, so it may be cutting the prompt: set the window"
 
 
 @dataclass(frozen=True)
 class Call:
-    request: Request
+    fields: Json | None  # None for a bare list
     given: list[Any]  # its history
-    scope: bytes
+    scope: str | None
+    owner: bytes  # the scope's name in the store
     job: Job
+    recorded: Fold
+    reading: Reading | None  # the conversation's latest bill
+    stated: Stated
     guessed: bool  # its dialect
     held_by: str | None  # the field that says that the server has the history
 
+    @property
+    def request(self) -> Any:
+        """To read again."""
+        return {**self.fields, self.job.log.dialect.history_key: self.given} if self.fields else self.given
+
     def sent(self, decision: Decision) -> Any:
-        request, log = self.request, self.job.log
+        log = self.job.log
         messages = decision.view.wire(self.given)
-        if isinstance(request, list):
+        if self.fields is None:
             return messages
         key = log.dialect.history_key
-        as_it_came = not decision.view.changed and not isinstance(request.get(key), list)
-        fields: Json = dict(request) if as_it_came else {**request, key: messages}
+        as_it_came = not decision.view.changed and not isinstance(self.fields.get(key), list)
+        fields = dict(self.fields) if as_it_came else {**self.fields, key: messages}
         if decision.fold.epoch or log.old_checkpoint >= 0:
-            fields |= log.dialect.after_rewrite(request)
+            fields |= log.dialect.after_rewrite(self.fields)
+        if lowered := self.lowered_output(decision):
+            fields |= {key: lowered for key in log.dialect.output_keys if isinstance(fields.get(key), int)}
         return fields
 
-    def report(self, decision: Decision) -> Report:
-        job, fold, shown = self.job, decision.fold, decision.view
-        log, after = job.log, job.tokens(shown)
-        before = self.tokens() if shown.changed else after
+    def extended(self, decision: Decision, prompt: str) -> Json:
+        dialect, fields = self.job.log.dialect, self.sent(decision)
+        return {**fields, dialect.history_key: [*decision.view.wire(self.given), dialect.user_message(prompt)]}
+
+    def lowered_output(self, decision: Decision) -> int | None:
+        """The output limit to send, to a server that refuses a request whose input and output could pass its window."""
+        if not (self.stated.counts_output and self.fields):
+            return None
+        room = max(
+            self.job.budget.window - int(decision.tokens * 1.03), self.job.budget.window - self.job.budget.tokens
+        )
+        return room if 0 < room < (envelope.output_limit(self.fields, self.job.log.dialect) or 0) else None
+
+    def report(self, decision: Decision, trouble: str | None) -> Report:
+        job, fold, shown = decision.job, decision.fold, decision.view
+        log, after = job.log, decision.tokens
+        before = job.scale.tokens(job.frame.tokens + log.tokens_read) if shown.changed else after
         removed = log.tokens_read - shown.tokens
         factor = (before - after) / removed if removed else job.scale.ratio  # so that the rows add up
-        warnings = list(job.budget.warnings)
-        if self.guessed and shown.changed:
-            warnings.append(f"the dialect was guessed to be {log.dialect.name}: name it if that is wrong")
-        if any(cut.what.endswith("newest request") for cut in fold.cuts):
-            warnings.append("a user request was too large to fit, so its middle was removed")
-        place = "messages" if isinstance(self.request, list) else log.dialect.history_key
+        place = log.dialect.history_key if self.fields else "messages"
         return Report(
             dialect=log.dialect.name,
             window=job.budget.window,
@@ -53,12 +77,22 @@ class Call:
             messages_after=len(shown.messages),
             folded=decision.folded,
             reason=decision.reason,
-            cuts=tuple([replace(cut, tokens=round(cut.tokens * factor)) for cut in fold.cuts]),
+            cuts=tuple([Cut(cut.tier, cut.what, cut.why, cut.count, round(cut.tokens * factor)) for cut in fold.cuts]),
             checkpoint=fold.checkpoint,
             checkpoint_tokens=round(fold.checkpoint_message(log.dialect).tokens * factor) if fold.checkpoint else 0,
+            summary=decision.summary,
             mends=() if self.held_by else tuple([f"{place}[{at}]: {what}" for at, what in log.mends]),
-            warnings=tuple(warnings),
+            warnings=tuple(filter(None, (*job.budget.warnings, *self._warnings(decision), trouble))),
         )
 
-    def tokens(self) -> int:
-        return self.job.scale.tokens(self.job.frame.tokens + self.job.log.tokens_read)
+    def _warnings(self, decision: Decision) -> list[str]:
+        warnings = list(decision.warnings)
+        if self.guessed and decision.view.changed:
+            warnings.append(f"the dialect was guessed to be {self.job.log.dialect.name}: name it if that is wrong")
+        if any(cut.what.endswith("newest request") for cut in decision.fold.cuts):
+            warnings.append("a user request was too large to fit, so its middle was removed")
+        if self.reading and self.reading.truncated:
+            warnings.append(SILENT_CUT)
+        if self.lowered_output(decision):
+            warnings.append("the output limit was lowered, since this server counts it against the window")
+        return warnings

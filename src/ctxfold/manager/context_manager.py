@@ -1,7 +1,7 @@
 """The manager's methods: thin drivers round the engine."""
 
-import logging
 import os
+import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -9,19 +9,23 @@ from typing import Any
 from ctxfold.counting.tokens import load_tokenizer, o200k
 from ctxfold.dialects.detect import named
 from ctxfold.folding import triggers
+from ctxfold.folding.checkpoint.session import SessionSummary
 from ctxfold.folding.decide import Decision, standing
+from ctxfold.manager import memory, tools
 from ctxfold.manager.billing import Billing
 from ctxfold.manager.call import Call
+from ctxfold.manager.drivers import Driver
 from ctxfold.manager.engine import Engine
 from ctxfold.manager.fitted import Fitted
-from ctxfold.manager.records import Records
+from ctxfold.manager.operations import Operations, logger
+from ctxfold.manager.records import Records, digest
 from ctxfold.policy import Policy, at_least
 from ctxfold.report import Totals
-from ctxfold.store.memory import MemoryStore
+from ctxfold.store.opening import open_store
+from ctxfold.summaries.desk import Desk
+from ctxfold.summaries.protocol import AnySummarizer
 
 Request = Mapping[str, Any] | Sequence[Any]
-
-logger = logging.getLogger("ctxfold")
 
 
 class ContextManager:
@@ -36,6 +40,10 @@ class ContextManager:
         dialect: str | None = None,
         policy: Policy | str | None = None,
         tokenizer: Callable[[str], int] | str | os.PathLike[str] | None = None,
+        store: str | os.PathLike[str] | None = None,
+        summarizer: AnySummarizer | None = None,
+        recall: bool = False,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         at_least(1, "window", window)
         at_least(0, "reserve", reserve)
@@ -43,69 +51,129 @@ class ContextManager:
             raise ValueError(f"reserve ({reserve:,}) must be less than window ({window:,})")
         if dialect is not None:
             named(dialect)
-        records = Records(MemoryStore())
+        policy = policy if isinstance(policy, Policy) else Policy() if policy is None else Policy.preset(policy)
+        records = Records(open_store(store), clock)
+        desk = Desk(getattr(summarizer, "window", None), shares_cache=getattr(summarizer, "shares_cache", False))
         self._engine = Engine(
             window=window,
             reserve=reserve,
             model=model,
             dialect=dialect,
-            policy=policy if isinstance(policy, Policy) else Policy() if policy is None else Policy.preset(policy),
+            policy=policy,
             tokenizer=tokenizer if callable(tokenizer) else load_tokenizer(tokenizer) if tokenizer else o200k,
+            recall=recall,
             records=records,
+            desk=None if summarizer is None else desk,
         )
-        self._billing = Billing(records)
-        self._warn_once = lru_cache(maxsize=256)(lambda warning: logger.warning("%s", warning))
+        billing = Billing(records)
+        self._do = Operations(self._engine, billing, lru_cache(maxsize=256)(lambda text: logger.warning("%s", text)))
+        self._driver = Driver(summarizer, policy.summary_timeout, billing.add_summary)
+
+    @property
+    def policy(self) -> Policy:
+        return self._engine.policy
 
     @property
     def totals(self) -> Totals:
         """What the observed responses have used and cost."""
-        return self._billing.totals
+        return self._do.billing.totals
 
     def fit(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> Fitted:
         """The request to send in place of `request`, which holds the whole history and is not changed."""
-        call, recorded = self._engine.read(request, scope, dialect)
-        return self._fitted(call, self._engine.settle(call, recorded))
+        return self._driver.run(self._do.fit(request, scope, dialect))
 
     async def afit(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> Fitted:
         """`fit`, without blocking the event loop."""
-        import asyncio
+        return await self._driver.arun(self._do.fit(request, scope, dialect))
 
-        return await asyncio.to_thread(self.fit, request, scope=scope, dialect=dialect)
+    def observe(self, fitted: Fitted, response: Any) -> None:
+        """Record what the provider billed for `fitted`, and correct the count by it."""
+        if warning := self._do.billing.observe(fitted, response):
+            self._do.warn(warning)
+
+    def count(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> int:
+        """The size of `request` with nothing cut, in the model's tokens."""
+        job = self._engine.read(request, scope, dialect).job
+        return job.scale.tokens(job.frame.tokens + job.log.tokens_read)
+
+    def needs_compaction(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> bool:
+        """Whether `request`, seen through its latest fold, has reached a trigger."""
+        call = self._engine.read(request, scope, dialect)
+        if call.held_by:
+            return False
+        now = standing(call.job, call.recorded)
+        return bool(triggers.breach(call.job, now.view) or triggers.reached(call.job, now.fold, now.view))
 
     def compact(
         self, request: Request, focus: str | None = None, *, scope: str | None = None, dialect: str | None = None
     ) -> Fitted:
-        """Fold now. Later fits keep the fold. `focus` names what should stay in view."""
-        call, recorded = self._engine.read(request, scope, dialect, focus)
-        return self._fitted(call, self._engine.settle(call, recorded, "compact() was called"))
+        """Fold now. Later fits keep the fold. `focus` says what matters most."""
+        return self._driver.run(self._do.compact(request, focus, scope, dialect))
 
     async def acompact(
         self, request: Request, focus: str | None = None, *, scope: str | None = None, dialect: str | None = None
     ) -> Fitted:
-        """`compact`, without blocking the event loop."""
-        import asyncio
+        return await self._driver.arun(self._do.compact(request, focus, scope, dialect))
 
-        return await asyncio.to_thread(self.compact, request, focus, scope=scope, dialect=dialect)
+    def summarize(
+        self, request: Request, max_tokens: int | None = None, *, scope: str | None = None, dialect: str | None = None
+    ) -> SessionSummary:
+        """The whole conversation in five fields, within `max_tokens`."""
+        at_least(100, "max_tokens", max_tokens)
+        return self._driver.run(self._do.summarize(request, max_tokens, scope, dialect))
 
-    def count(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> int:
-        """The size of `request` as it stands, in the model's tokens."""
-        return self._engine.read(request, scope, dialect)[0].tokens()
+    async def asummarize(
+        self, request: Request, max_tokens: int | None = None, *, scope: str | None = None, dialect: str | None = None
+    ) -> SessionSummary:
+        at_least(100, "max_tokens", max_tokens)
+        return await self._driver.arun(self._do.summarize(request, max_tokens, scope, dialect))
 
-    def needs_compaction(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> bool:
-        """Whether `request`, seen through its latest fold, has reached a trigger."""
-        call, recorded = self._engine.read(request, scope, dialect)
-        if call.held_by:
-            return False
-        now = standing(call.job, recorded)
-        return bool(triggers.breach(call.job, now.view) or triggers.reached(call.job, now.fold, now.view))
+    def recover(self, fitted: Fitted, error: object) -> Fitted | None:
+        """A smaller request, if `error` says that `fitted` was too large. None for any other error."""
+        return self._driver.run(self._do.recover(fitted, error))
 
-    def observe(self, fitted: Fitted, response: Any) -> None:
-        """Record what the provider billed for `fitted`, and correct the count by it."""
-        self._billing.observe(fitted, response)
+    async def arecover(self, fitted: Fitted, error: object) -> Fitted | None:
+        return await self._driver.arun(self._do.recover(fitted, error))
 
-    def _fitted(self, call: Call, decision: Decision) -> Fitted:
-        report = call.report(decision)
-        logger.log(logging.INFO if decision.new else logging.DEBUG, "%s", report, extra={"report": report})
-        for warning in report.warnings:
-            self._warn_once(warning)
-        return Fitted(call.sent(decision), report, report.tokens_after, call, decision)
+    def recall(
+        self,
+        fitted: Fitted | Request,
+        query: str | None = None,
+        ref: str | None = None,
+        page: int = 1,
+        *,
+        scope: str | None = None,
+    ) -> str:
+        """Text that was removed from this conversation, by search or by the reference in a stub.
+
+        Under `wrap` there is no `Fitted` at hand, so this and the methods below also take the request, with its scope.
+        """
+        at_least(1, "page", page)
+        if not (ref or (query and query.strip())):
+            raise ValueError("give a query or a ref")
+        return memory.recall(self._engine.records, self._held(fitted, scope)[1], query and query.strip(), ref, page)
+
+    def call_tool(
+        self, fitted: Fitted | Request, name: str, arguments: Mapping[str, Any] | str, *, scope: str | None = None
+    ) -> str:
+        """The result of the model's call to one of ctxfold's own tools."""
+        return tools.answer(self._engine, self._held(fitted, scope)[1], name, arguments)
+
+    def forget(self, fitted: Fitted | Request | None = None, scope: str | None = None) -> None:
+        """Erase what is stored for that history, or else for that scope."""
+        engine = self._engine
+        if fitted is None:
+            engine.records.forget(digest(scope or ""))
+        else:
+            call, decision = self._held(fitted, scope)
+            folds = (*decision.fold.family, *engine.records.fold(call.job.log).family)
+            engine.records.forget(call.owner, call.job.log.chain, folds)
+        engine.logs.clear()
+        if engine.desk:
+            engine.desk.forget()
+
+    def _held(self, fitted: Fitted | Request, scope: str | None) -> tuple[Call, Decision]:
+        if isinstance(fitted, Fitted):
+            return fitted._call, fitted._decision
+        call = self._engine.read(fitted, scope, None)
+        return call, standing(call.job, call.recorded)

@@ -1,10 +1,12 @@
 """What every method of the manager shares: reading a request, and deciding about it once."""
 
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any
 
 from ctxfold.counting import calibration
-from ctxfold.counting.budget import budget
+from ctxfold.counting.budget import Stated, budget
 from ctxfold.counting.models import describe
 from ctxfold.counting.tokens import Meter, Tokenizer
 from ctxfold.dialects import envelope
@@ -12,7 +14,8 @@ from ctxfold.dialects.detect import detect, named
 from ctxfold.dialects.envelope import Frames
 from ctxfold.dialects.logs import Logs
 from ctxfold.errors import InvalidRequest
-from ctxfold.folding.decide import Decision, decide
+from ctxfold.folding import decide, triggers
+from ctxfold.folding.decide import Decision
 from ctxfold.folding.fold import NO_FOLD, Fold
 from ctxfold.folding.job import Job
 from ctxfold.folding.marks import Marks
@@ -20,6 +23,11 @@ from ctxfold.folding.view import as_given
 from ctxfold.manager.call import Call
 from ctxfold.manager.records import Records, digest
 from ctxfold.policy import Policy, signature
+from ctxfold.recall.answers import TOOL
+from ctxfold.summaries.desk import Desk
+from ctxfold.summaries.protocol import Work
+
+_PREPARE_AT = 0.85  # of the trigger
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +38,14 @@ class Engine:
     dialect: str | None
     policy: Policy
     tokenizer: Tokenizer
+    recall: bool
     records: Records
+    desk: Desk | None
     logs: Logs = field(default_factory=Logs)
     frames: Frames = field(default_factory=Frames)
 
-    def read(self, given: object, scope: str | None, name: str | None, focus: str | None = None) -> tuple[Call, Fold]:
-        """The request, and the fold on record for its history."""
+    def read(self, given: object, scope: str | None, name: str | None, stated: Stated | None = None) -> Call:
+        """`stated` stands in for the limits on record."""
         if scope is not None and not isinstance(scope, str):
             raise ValueError(f"scope must be a string, not {type(scope).__name__}")
         request = envelope.checked(given)
@@ -43,40 +53,75 @@ class Engine:
         chosen = name or self.dialect
         kind, guessed = (named(chosen), False) if chosen else detect(request, model)
         dialect = kind(Meter(model, self.tokenizer), self.policy.is_request)
-        fields = {} if isinstance(request, list) else request
+        fields = {} if isinstance(request, list) else dict(request)
         held_by = dialect.held_by_server(fields)
         place = dialect.history_key if fields else "messages"
         history = [] if held_by and not fields.get(place) else envelope.history(request, dialect)
         if not history and not held_by:
             raise InvalidRequest(f"{place}: expected at least one message")
-        frame = self.frames.measure(request, dialect)
+        frame = self.frames.measure(fields, dialect)
+        tool = next((name for name in frame.tool_names if name.endswith(TOOL.name)), None)
+        if self.recall and fields and not tool:
+            tool, fields["tools"] = TOOL.name, [*(fields.get("tools") or ()), dialect.tool(TOOL)]
+            frame = self.frames.measure(fields, dialect)
         owner = digest(scope or "")
-        log = self.logs.read(digest(scope or "", self._settings), dialect, history, place)
+        # Stubs name the recall tool, so a fold holds only while the request offers it.
+        log = self.logs.read(digest(scope or "", self._settings, tool or ""), dialect, history, place)
         fold = NO_FOLD if held_by else self.records.fold(log)
         ratio, reading = self.records.calibration(owner, log)
+        stated = stated or self.records.stated(owner, dialect.meter)
         job = Job(
             log,
             frame,
-            budget(model, self.window, self.reserve, envelope.output_limit(request, dialect), ratio.window),
+            budget(model, self.window, self.reserve, envelope.output_limit(request, dialect), stated),
             calibration.scale(ratio, reading, fold.epoch, log.messages),
             self.policy,
-            Marks(),
+            Marks(tool),
             drops_stale_thinking=bool(fields and dialect.after_rewrite(fields)),
-            focus=focus or "",
+            byte_limit=stated.bytes,
         )
-        return Call(request if not fields else dict(fields), list(history), owner, job, guessed, held_by), fold
+        return Call(fields or None, list(history), scope, owner, job, fold, reading, stated, guessed, held_by)
 
-    def settle(self, call: Call, recorded: Fold, demand: str = "") -> Decision:
+    def settle(self, call: Call, demand: str = "") -> Work[Decision]:
         """Decide, and record the decision. Of two that race, both take the one that was recorded first."""
         if call.held_by:
             reason = f"passed through: with {call.held_by}, the history is on the server"
-            return Decision(NO_FOLD, as_given(call.job.log), reason=reason)
-        decision = decide(call.job, recorded, demand)
-        if decision.new and not self.records.save_fold(call.scope, call.job.log, decision.fold):
-            winner = self.records.fold(call.job.log)
-            return decision if winner.id == recorded.id else self.settle(call, winner)
+            return Decision(call.job, NO_FOLD, as_given(call.job.log), reason=reason)
+        decision = yield from self._decide(call, call.job, call.recorded, demand)
+        saved = not decision.new or self.records.save_fold(call.owner, decision, call.recorded)
+        if saved is None:
+            decision = yield from self._unsaved(call, decision, demand)
+        elif not saved and (winner := self.records.fold(call.job.log)).id != call.recorded.id:
+            return (yield from self.settle(replace(call, recorded=winner)))
+        if self.desk and self.policy.prepare_summaries and self._nears_fold(decision):
+            yield from self.desk.prepare(decision.job, decision.fold, decision.view, _extender(call, decision))
         return decision
+
+    def _decide(self, call: Call, job: Job, recorded: Fold, demand: str) -> Work[Decision]:
+        now = decide.standing(job, recorded)
+        if reason := decide.due(now, demand):
+            plan = decide.propose(job, now, reason, by_hand=bool(demand))
+            if self.desk and job.marks.refs:
+                plan = yield from self.desk.add_to(plan, _extender(call, now))
+            now = decide.conclude(plan)
+        return decide.sealed(now, recorded)
+
+    def _unsaved(self, call: Call, first: Decision, demand: str) -> Work[Decision]:
+        """The same decision, but with no reference to text that the store does not have."""
+        prior = replace(call.recorded, summary=first.fold.summary, summarized=first.fold.summarized)
+        decision = yield from self._decide(call, replace(call.job, marks=Marks(refs=False)), prior, demand)
+        if decision.new:
+            self.records.save_fold(call.owner, decision, prior, in_memory=True)
+        return replace(decision, summary=first.summary, warnings=first.warnings)
+
+    def _nears_fold(self, decision: Decision) -> bool:
+        folds = self.policy.mode == "auto" and "compact" in self.policy.tiers
+        return folds and decision.tokens >= triggers.trigger(decision.job) * _PREPARE_AT
 
     @cached_property
     def _settings(self) -> str:
         return repr((self.window, self.reserve, signature(self.policy)))
+
+
+def _extender(call: Call, decision: Decision) -> Callable[[str], dict[str, Any]] | None:
+    return partial(call.extended, decision) if call.fields else None

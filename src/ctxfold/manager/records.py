@@ -1,17 +1,26 @@
-"""Folds and bills, to and from a store."""
+"""Folds, removed text and bills, to and from a store. If the store fails, they stay in memory and fitting goes on."""
 
 import json
+import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
 from functools import lru_cache
 from hashlib import sha256
 
+from ctxfold.counting.budget import Stated
 from ctxfold.counting.calibration import Ratio, Reading
 from ctxfold.counting.tokens import Meter
-from ctxfold.dialects.log import Log
+from ctxfold.dialects.log import Log, chain_end
+from ctxfold.errors import ContextError
+from ctxfold.folding.decide import Decision
 from ctxfold.folding.fold import NO_FOLD, Fold
-from ctxfold.store.base import Row, Store
+from ctxfold.recall.originals import Original, removed
+from ctxfold.store.base import Row, Store, StoreError
+from ctxfold.store.memory import MemoryStore
 
 _BILL_REACH = 128  # messages. A conversation that has grown by more since its last bill has little use for it.
+_STATED_FOR = 24 * 3600  # seconds. A local server may be started again with a larger window.
+_PAUSE = 10  # seconds for which bills stay out of a store that failed, so that no call waits on a lock twice
 
 
 def digest(*names: str) -> bytes:
@@ -19,36 +28,106 @@ def digest(*names: str) -> bytes:
 
 
 class Records:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, clock: Callable[[], float]) -> None:
+        self.store, self.clock = store, clock
+        self.failures = 0
+        self._unsaved = MemoryStore()
+        self._failure = (float("-inf"), "")
         self._decode = lru_cache(maxsize=64)(Fold.decode)
+
+    @property
+    def trouble(self) -> str | None:
+        """A warning, for a while after the store has failed."""
+        when, what = self._failure
+        return (
+            f"the store failed, so decisions are kept in memory: {what}" if time.monotonic() < when + _PAUSE else None
+        )
 
     def fold(self, log: Log) -> Fold:
         """The latest fold that was made on this history or on a prefix of it."""
-        row = self._store.last("fold", log.chain)
+        row = self._last("fold", log.chain)
         return self._decode(row.value) if row else NO_FOLD
 
-    def save_fold(self, scope: bytes, log: Log, fold: Fold) -> bool:
-        """False if another thread got there first."""
-        return self._store.put([Row("fold", log.chain[-1], fold.encode(), scope, fold.id, len(fold.lineage) + 1)])
+    def save_fold(self, scope: bytes, decision: Decision, prior: Fold, *, in_memory: bool = False) -> bool | None:
+        """False if another fold of this history got there first, and None if the store failed."""
+        log, fold = decision.job.log, decision.fold
+        version = len(fold.family)
+        rows = [Row("fold", log.chain[-1], fold.encode(), scope, fold.id, version)]
+        rows.append(Row("removed", fold.id.encode(), json.dumps([*removed(log, fold, prior)]).encode(), scope, fold.id))
+        # The caller may go on from the fitted history. Its name then leads to what was removed, and no other does.
+        if (name := chain_end(log.chain[0], decision.view.messages)) != log.chain[-1]:
+            rows.append(Row("fold", name, fold.fed_back(len(decision.view.messages)).encode(), scope, fold.id))
+        if in_memory:
+            return self._unsaved.put(rows)
+        for older in fold.inherited:  # a conversation that goes on keeps all its removed text from expiring
+            self._last("removed", [older.encode()])
+        try:
+            return self.store.put(rows)
+        except StoreError as error:
+            self._failed(error)
+            return None
+
+    def inherited(self, fold: Fold) -> Iterator[list[Original] | None]:
+        """What each fold removed before the history was fed back, or None where that has expired."""
+        for name in fold.inherited:
+            row = self._last("removed", [name.encode()])
+            yield [Original(*one) for one in json.loads(row.value)] if row else None
 
     def calibration(self, scope: bytes, log: Log) -> tuple[Ratio, Reading | None]:
-        meter = log.dialect.meter
-        ratio = self._store.last("model", [_model_key(scope, meter)])
-        bill = self._store.last("bill", log.chain[-_BILL_REACH:])
-        reading = None
-        if bill and bill.owner == _model_key(scope, meter).hex():
-            end, epoch, raw, billed, output, level = json.loads(bill.value)
-            reading = Reading(end, epoch, raw, billed, output, (level[0], level[1]))
-        return Ratio(*json.loads(ratio.value)) if ratio else Ratio(meter.ratio), reading
+        model = _model_key(scope, log.dialect.meter)
+        ratio, bill = self._last("ratio", [model]), self._last("bill", log.chain[-_BILL_REACH:])
+        reading = Reading(*json.loads(bill.value)) if bill and bill.owner == model.hex() else None
+        return Ratio(*json.loads(ratio.value)) if ratio else Ratio(log.dialect.meter.ratio), reading
 
     def save_calibration(self, scope: bytes, log: Log, ratio: Ratio, reading: Reading, last: Reading | None) -> None:
         model = _model_key(scope, log.dialect.meter)
         rows = [
-            Row("model", model, json.dumps(astuple(ratio)).encode(), scope),
-            Row("bill", log.chain[-1], json.dumps(astuple(reading)).encode(), scope, model.hex()),
+            Row("ratio", model, json.dumps(list(vars(ratio).values())).encode(), scope),
+            Row("bill", log.chain[-1], json.dumps(list(vars(reading).values())).encode(), scope, model.hex()),
         ]
-        self._store.put(rows, replacing=[Row("bill", log.chain[last.end], b"", scope)] if last else [])
+        self._put(rows, [Row("bill", log.chain[last.end], b"", scope)] if last else [])
+
+    def stated(self, scope: bytes, meter: Meter) -> Stated:
+        row = self._last("limits", [_model_key(scope, meter)])
+        at, *limits = json.loads(row.value) if row else (float("-inf"),)
+        return Stated(*limits) if self.clock() < at + _STATED_FOR else Stated()
+
+    def save_stated(self, scope: bytes, meter: Meter, stated: Stated) -> None:
+        value = json.dumps([self.clock(), *astuple(stated)]).encode()
+        self._put([Row("limits", _model_key(scope, meter), value, scope)], [])
+
+    def forget(self, scope: bytes, keys: Sequence[bytes] | None = None, owners: Sequence[str] = ()) -> None:
+        self._decode.cache_clear()
+        self._unsaved.forget(scope, keys, owners)
+        try:
+            self.store.forget(scope, keys, owners)
+        except StoreError as error:
+            raise ContextError(f"could not forget: {error}") from None
+
+    def _last(self, kind: str, keys: Sequence[bytes]) -> Row | None:
+        try:
+            row = self.store.last(kind, keys)
+        except StoreError as error:
+            self._failed(error)
+            row = None
+        if not self.failures or not (unsaved := self._unsaved.last(kind, keys)):
+            return row
+        later = row and (keys.index(row.key), row.version) > (keys.index(unsaved.key), unsaved.version)
+        return row if later else unsaved
+
+    def _put(self, rows: list[Row], replacing: list[Row]) -> None:
+        if not self.trouble:
+            try:
+                self.store.put(rows, replacing=replacing)
+                rows, replacing = [], [*rows, *replacing]
+            except StoreError as error:
+                self._failed(error)
+        if self.failures:
+            self._unsaved.put(rows, replacing=replacing)
+
+    def _failed(self, error: StoreError) -> None:
+        self.failures += 1
+        self._failure = (time.monotonic(), str(error))
 
 
 @lru_cache(maxsize=256)

@@ -10,6 +10,7 @@ from ctxfold.folding.checkpoint.layout import Checkpoint, bullet, render
 from ctxfold.folding.checkpoint.ledger import Entry
 from ctxfold.folding.checkpoint.requests import earlier_requests, requests_tokens
 from ctxfold.folding.checkpoint.scene import Scene
+from ctxfold.folding.checkpoint.session import entries, session
 from ctxfold.folding.checkpoint.working_set import working_set
 
 __all__ = ["requests_tokens", "write"]
@@ -18,13 +19,15 @@ __all__ = ["requests_tokens", "write"]
 _SHARES = {
     "state": 0.03,
     "changed": 0.4,
+    "session": 0.15,
     "problems": 0.03,
     "progress": 0.04,
     "decisions": 0.04,
     "commands": 0.06,
     "read": 0.02,
 }
-_INDEX_SHARE = 0.2
+_INDEX_SHARE = 0.22
+_SUMMARY_SHARE = 0.6
 _LEAST_SECTION = 200  # tokens
 _LEAST_DATA = 1_200
 _FRAMING = 60  # of the data, and of the message
@@ -67,13 +70,29 @@ def write(scene: Scene, target: int, ceiling: int) -> str | None:
     asked = scene.tokens(text(checkpoint)) - scene.tokens(text(Checkpoint(omitted=1)))
     removed = scene.job.log.tokens_read - scene.view.tokens - asked
     room = max(min(target - asked, removed // 2), min(_LEAST_DATA, removed), 400)
-    _fill(checkpoint, scene, min(room, ceiling - asked) - _FRAMING)
+    room = min(max(room, 2 * scene.tokens(scene.summary) + 2 * _FRAMING), ceiling - asked) - _FRAMING
+    _fill(checkpoint, scene, room - _summarize(checkpoint, scene, room))
     says_something = checkpoint.requests or checkpoint.excerpts or any(checkpoint.entries.values())
-    return text(checkpoint) if ceiling >= 0 and (says_something or any(map(scene.left, scene.steps))) else None
+    return text(checkpoint) if ceiling >= 0 and (says_something or scene.gone) else None
+
+
+def _summarize(checkpoint: Checkpoint, scene: Scene, room: int) -> int:
+    """Add the model's summary or, where the record has outgrown its room, the session's. Returns the tokens spent."""
+    size = scene.tokens(bullet(scene.summary)) + 2 * _HEADING if scene.summary else 0
+    outgrown = checkpoint.dropped or size > room * _SUMMARY_SHARE
+    if outgrown and "summarize" in scene.job.policy.tiers:
+        merged = entries(session(scene, "", int(room * _SUMMARY_SHARE), reversed(checkpoint.dropped)))
+        checkpoint.entries["session"] = merged
+        return scene.tokens("\n".join(map(bullet, merged))) + _HEADING
+    if 0 < size <= room * _SUMMARY_SHARE:
+        checkpoint.entries["summary"] = [scene.summary]
+        return size
+    return 0
 
 
 def _fill(checkpoint: Checkpoint, scene: Scene, room: int) -> None:
-    sections = {name: _Section(scene, name) for name in _SHARES}
+    merged = ("session", "progress", "decisions", "problems") if "session" in checkpoint.entries else ()
+    sections = {name: _Section(scene, name) for name in _SHARES if name not in merged}
     left = room
     for name, section in sections.items():
         left -= section.take(min(max(int(room * _SHARES[name]), min(_LEAST_SECTION, room // 4)), left))
@@ -84,6 +103,6 @@ def _fill(checkpoint: Checkpoint, scene: Scene, room: int) -> None:
     left -= scene.tokens(excerpts) + _HEADING * (len(checkpoint.excerpts) + 2 * bool(excerpts))
     listed = index(scene, heat, f"{visible}\n{excerpts}", min(left, int(room * _INDEX_SHARE * 1.5)) - _HEADING)
     left -= scene.tokens("\n".join(map(bullet, listed))) + _HEADING
-    for done, section in enumerate(sections.values()):
-        left -= section.take(min(left, 2 * left // (len(sections) - done)))
-    checkpoint.entries = {"index": listed, **{name: section.texts() for name, section in sections.items()}}
+    for name, section in sections.items():
+        left -= section.take(min(left, max(int(room * _SHARES[name]), _LEAST_SECTION)))
+    checkpoint.entries |= {"index": listed, **{name: section.texts() for name, section in sections.items()}}

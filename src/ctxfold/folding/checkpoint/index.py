@@ -1,5 +1,7 @@
 """The index: names that are no longer in view, each under the file or call where it can be read again."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 
 from ctxfold.folding.actions import actions
@@ -8,6 +10,10 @@ from ctxfold.folding.checkpoint.names import names, names_by_part
 from ctxfold.folding.checkpoint.scene import Scene, clip, title
 from ctxfold.history import Kind, Part, Step
 
+_FILE_WORTH = 3  # an agent finds its way by the names of files
+_FILE = re.compile(r"\.[a-z]{1,4}$")
+_ID = re.compile(r"[\da-f]*+(?<=[\da-f]{4})|\d+")
+_MOST_ALIKE = 3  # of names that differ only in a number, as the ids in a log do
 _TITLE = 60
 _OLD_NAME = 0.05  # the worth of a name in a checkpoint that was fed back
 
@@ -21,13 +27,16 @@ def index(scene: Scene, focus: Focus, visible: str, room: int) -> list[str]:
         sources.append(source)
     for name in names(visible):
         homes.pop(name, None)
-    worth = {name: (focus.used.get(name, 0) + focus.seen.get(name, _OLD_NAME)) / (len(name) + 12) for name in homes}
+    worth = {name: _worth(name, focus) for name in homes if not name[0].isdigit() or name in focus.used}
+    alike: Counter[tuple[int, str]] = Counter()
     groups: dict[int, list[str]] = {}
     labels: dict[int, str] = {}
     for name in sorted(worth, key=worth.__getitem__, reverse=True)[: max(room, 0)]:
         if room < 4:
             break
-        if name in visible:
+        shape = (homes[name], _ID.sub("#", name))
+        alike[shape] += 1
+        if (alike[shape] > _MOST_ALIKE and name not in focus.used) or name in visible:
             continue
         home, cost = homes[name], scene.tokens(f", {name}")
         if home not in groups:
@@ -38,6 +47,11 @@ def index(scene: Scene, focus: Focus, visible: str, room: int) -> list[str]:
             groups.setdefault(home, []).append(name)
             room -= cost
     return [f"{labels[home]}: {', '.join(groups[home])}" for home in sorted(groups, reverse=True)]
+
+
+def _worth(name: str, focus: Focus) -> float:
+    score = focus.used.get(name, 0) + focus.seen.get(name, _OLD_NAME)
+    return score * (_FILE_WORTH if _FILE.search(name) else 1) / (len(name) + 12)
 
 
 def _sources(scene: Scene) -> Iterator[tuple[str | tuple[Step, Part], list[str]]]:

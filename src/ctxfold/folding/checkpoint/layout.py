@@ -6,19 +6,20 @@ from dataclasses import dataclass, field
 from ctxfold.folding.checkpoint.words import WORDS
 from ctxfold.history import CHECKPOINT_CLOSE, CHECKPOINT_OPEN
 
-SECTIONS = ("summary", "progress", "decisions", "problems", "state", "changed", "read", "commands", "index", "working")
+SECTIONS = ("summary", "session", "progress", "decisions", "problems", "state", "changed", "read", "commands", "index")
 _DATA_OPEN, _DATA_CLOSE = "<ctxfold-data>", "</ctxfold-data>"
 _REQUEST_CLOSE = "</earlier-request>"
 _REQUEST_OPEN = re.compile(r"\n<earlier-request(?: chars=(\d{1,9}))?>")
 _OUR_TAG = re.compile(r"<(?=\s{0,9}/?\s{0,9}(?:ctxfold|earlier-request))", re.I)
 _EXCERPT = re.compile(r"^#### ([^\n]*)\n(`{3,})\n(.*?)\n\2$", re.M | re.S)
-_HEADINGS = {f"### {words[section]}": section for words in WORDS.values() for section in SECTIONS}
+_HEADINGS = {f"### {words[section]}": section for words in WORDS.values() for section in (*SECTIONS, "working")}
 
 
 @dataclass
 class Checkpoint:
     requests: list[str] = field(default_factory=list)
     omitted: int = 0  # requests that had to give way
+    dropped: list[str] = field(default_factory=list)  # the text of those, where the history still has it
     entries: dict[str, list[str]] = field(default_factory=dict)  # by section, oldest first
     excerpts: list[tuple[str, str]] = field(default_factory=list)  # a title and its text
 

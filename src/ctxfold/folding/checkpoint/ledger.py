@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from ctxfold.folding.actions import Action, actions
+from ctxfold.folding.actions import Action, actions, readable
 from ctxfold.folding.checkpoint.plan import keeps_plan, latest_plan
 from ctxfold.folding.checkpoint.scene import Scene, clip, title
 from ctxfold.folding.checkpoint.words import WORDS
@@ -23,6 +23,7 @@ _QUESTION = re.compile(r"[^.!?。！？\n]{0,300}[?？]")
 _ASKS_LEAVE = re.compile(
     r"let me know|please confirm|(?:need|await\w*|wait\w* for) your|请确认|請確認|等待.{0,4}确认", re.I
 )
+_ASKING_TOOL = re.compile(r"(?:^|_)ask|question|user_?input", re.I)
 _STEPS = re.compile(r"^\s{0,4}1[.)、] ?\S[^\n]*\n+\s{0,4}2[.)、]", re.M)
 
 
@@ -56,11 +57,13 @@ def decisions(scene: Scene) -> Iterator[Entry]:
             continue
         said = _said(step)
         for action in actions(step):
-            if action.result and re.search("ask|question", action.tool, re.I) and "task" not in action.tool.lower():
-                answer = clip(action.result.text, _QUOTE) + scene.job.marks.ref(action.result)
-                yield Entry(step.start, words["asked"].format(question=title(action, 120), answer=answer))
+            if action.result and _ASKING_TOOL.search(action.tool):
+                answer = clip(action.result.text, 2 * _QUOTE) + scene.job.marks.ref(action.result)
+                asked = f'{clip(action.tool, 64)} "{clip(readable(action.call), 160)}"'
+                yield Entry(step.start, words["asked"].format(question=asked, answer=answer))
         if files := [path.rpartition("/")[2] for action in actions(step) for path in action.writes]:
-            said = said or (_said(scene.steps[at - 1]) if at else None)
+            looked = at and not any(action.writes for action in actions(scene.steps[at - 1]))
+            said = said or (_said(scene.steps[at - 1]) if looked else None)
         if said and files:
             text = words["before"].format(files=clip(", ".join(dict.fromkeys(files)), 80), text=_reasoned(scene, said))
             if _REASON.search(said.text[:2000]):
@@ -115,7 +118,9 @@ def commands(scene: Scene) -> Iterator[Entry]:
     latest: dict[str, tuple[Step, Action]] = {}
     worth: dict[str, float] = {}
     for age, (step, action) in enumerate(reversed(scene.actions)):
-        if action.command or not (action.reads or action.writes or keeps_plan(action)):
+        if action.command or not (
+            action.reads or action.writes or keeps_plan(action) or _ASKING_TOOL.search(action.tool)
+        ):
             name = action.command or action.tool + action.call.text
             latest.setdefault(name, (step, action))
             looks = action.reads or "pattern" in action.arguments
@@ -123,12 +128,12 @@ def commands(scene: Scene) -> Iterator[Entry]:
     for name in sorted(worth, key=worth.__getitem__, reverse=True):
         step, action = latest[name]
         if scene.left(step):
-            yield Entry(step.start, _outcome(scene, action, _COMMAND if action.command else _CALL))
+            yield Entry(step.start, _outcome(scene, action, _COMMAND if action.command and "\n" not in name else _CALL))
 
 
 SECTIONS: dict[str, Callable[[Scene], Iterator[Entry]]] = {
     section.__name__: section for section in (state, changed, problems, progress, decisions, commands, read)
-}
+} | {"session": lambda scene: iter(())}  # only ever carried over
 
 
 def _outcome(scene: Scene, action: Action, limit: int) -> str:

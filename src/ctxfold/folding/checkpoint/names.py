@@ -3,7 +3,7 @@
 import re
 import string
 
-from ctxfold.folding.checkpoint.scene import readable
+from ctxfold.folding.actions import readable
 from ctxfold.history import Kind, Part, Step, per_step
 
 _APART = bytes(code if chr(code) in string.ascii_letters + string.digits + "_.-" else 32 for code in range(256))

@@ -34,7 +34,8 @@ def earlier_requests(scene: Scene, room: int) -> Checkpoint:
             continue
         chosen[at] = part.text if part.tokens <= share else job.marks.to_tokens(part, share, job.log.dialect.meter)
         room -= min(part.tokens, share) + _FRAMING
-    return Checkpoint([chosen[at] for at in sorted(chosen)], scene.earlier.omitted + len(parts) - len(chosen))
+    dropped = [part.text for at, part in enumerate(parts) if at not in chosen]
+    return Checkpoint([chosen[at] for at in sorted(chosen)], scene.earlier.omitted + len(dropped), dropped)
 
 
 def _fed_back(job: Job) -> list[Part]:

@@ -6,9 +6,9 @@ from functools import cached_property
 from itertools import islice
 
 from ctxfold.dialects.log import Log
-from ctxfold.folding.actions import Action, actions
+from ctxfold.folding.actions import Action, actions, readable
 from ctxfold.folding.checkpoint.layout import Checkpoint, parse
-from ctxfold.folding.checkpoint.words import WORDS, language
+from ctxfold.folding.checkpoint.words import WORDS, is_chinese
 from ctxfold.folding.fold import Fold
 from ctxfold.folding.job import Job
 from ctxfold.folding.view import View
@@ -48,14 +48,26 @@ class Scene:
         return fed_back(self.job.log)
 
     @cached_property
-    def words(self) -> dict[str, str]:
+    def gone(self) -> list[Step]:
+        return [step for step in self.steps if self.left(step)]
+
+    @property
+    def summary(self) -> str:
+        """The latest that a model wrote."""
+        return self.fold.summary or "\n".join(self.earlier.entries.get("summary", []))
+
+    @cached_property
+    def language(self) -> str:
         chosen: str = self.job.policy.language
         if chosen == "auto":
             said = (part for step in self.lately for part in step.parts(Kind.REQUEST, Kind.TEXT) if not part.fixed)
             typed = (part for step in self.lately for part in step.parts(Kind.REQUEST))
-            found = [language(part.text for part in islice(parts, 20)) for parts in (typed, said)]
-            chosen = "zh" if "zh" in found else "en"
-        return WORDS[chosen]
+            chosen = "zh" if any(is_chinese(part.text for part in islice(one, 20)) for one in (typed, said)) else "en"
+        return chosen
+
+    @property
+    def words(self) -> dict[str, str]:
+        return WORDS[self.language]
 
     def left(self, step: Step) -> bool:
         """Whether its reply is out of view."""
@@ -93,13 +105,6 @@ class Scene:
 def fed_back(log: Log) -> Checkpoint:
     parts = log.steps[log.old_checkpoint].parts() if log.old_checkpoint >= 0 else iter(())
     return next((parse(part.text) for part in parts if part.looks_like_checkpoint), Checkpoint())
-
-
-def readable(part: Part) -> str:
-    """Arguments that came as JSON text, with their lines apart again."""
-    if part.kind is Kind.CALL and part.text.startswith("{"):
-        return part.text.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"')
-    return part.text
 
 
 def clip(text: str, limit: int) -> str:

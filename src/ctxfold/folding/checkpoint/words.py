@@ -13,6 +13,15 @@ ENGLISH = {
     "recall": "{tool} reads any ref (r and 12 digits), or searches all that was removed.",
     "omitted": "({count} more omitted)",
     "summary": "Summary (written by a model; may be wrong)",
+    "unverified": "Not found in the history, so maybe invented: {text}",
+    "session": "Session summary",
+    "main_task": "Main task",
+    "completed": "Completed",
+    "pending": "Pending",
+    "context": "Context",
+    "touched": "Changed {text}",
+    "looked": "Read {text}",
+    "requested": "An earlier request began: {text}",
     "progress": "Progress",
     "decisions": "Decisions",
     "problems": "Problems",
@@ -47,6 +56,15 @@ CHINESE = {
     "recall": "{tool} 可按引用（r 加 12 位数字）读回原文，也可搜索已移除的内容。",
     "omitted": "（另有 {count} 条从略）",
     "summary": "摘要（由模型撰写，可能有误）",
+    "unverified": "历史中没有出现，可能是编造的：{text}",
+    "session": "会话摘要",
+    "main_task": "主要任务",
+    "completed": "已完成",
+    "pending": "待完成",
+    "context": "背景",
+    "touched": "修改了 {text}",
+    "looked": "读过 {text}",
+    "requested": "较早请求的开头：{text}",
     "progress": "进展",
     "decisions": "决定",
     "problems": "问题",
@@ -81,8 +99,10 @@ _KANA = re.compile(r"[\u3040-\u30ff]")
 _WORD = re.compile(r"[A-Za-z]{2,}")
 
 
-def language(texts: Iterable[str]) -> str:
-    """Chinese prose about code is full of English words, so a minority of Han characters is enough."""
-    sample = " ".join(text[:300] for text in texts)
-    han = len(_HAN.findall(sample))
-    return "zh" if han > len(_WORD.findall(sample)) / 2 and len(_KANA.findall(sample)) < han / 5 else "en"
+def is_chinese(texts: Iterable[str]) -> bool:
+    """Chinese prose about code is full of English words, and harnesses add English texts, so a minority is enough."""
+    votes = []
+    for text in texts:
+        han = len(_HAN.findall(text, 0, 300))
+        votes.append(han > len(_WORD.findall(text, 0, 300)) / 2 and len(_KANA.findall(text, 0, 300)) < han / 5)
+    return sum(votes) > len(votes) / 4

@@ -1,0 +1,29 @@
+"""Recall for one fitted request. It reads that request's history, and the records that only this history names."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from ctxfold.folding.decide import Decision
+from ctxfold.manager.records import Records
+from ctxfold.recall import answers
+from ctxfold.recall.originals import Original, mended_away, originals, removed
+
+_PAGE_SHARE, _MOST_PAGE = 0.1, 4_000
+
+
+def recall(records: Records, decision: Decision, query: str | None, ref: str | None, page: int) -> str:
+    job, fold = decision.job, decision.fold
+    log, meter = job.log, job.log.dialect.meter
+    # It follows from the window alone, so that page 2 begins where page 1 ended.
+    limit = max(min(int(job.budget.window / meter.ratio * _PAGE_SHARE), _MOST_PAGE), 50)
+    if ref:
+
+        def known() -> Iterator[Original]:
+            yield from chain.from_iterable(map(originals, reversed(log.steps)))
+            yield from chain(mended_away(log), *filter(None, records.inherited(fold)))
+
+        return answers.by_ref(known(), ref, page, limit, meter.text)
+    stored = list(records.inherited(fold))
+    found = {one.ref: one for one in chain(*filter(None, stored), mended_away(log), removed(log, fold))}
+    expired = None in stored or (log.old_checkpoint >= 0 and not stored)
+    return answers.by_query(list(found.values()), query or "", page, limit, meter.text, expired=expired)

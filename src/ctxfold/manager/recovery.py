@@ -1,0 +1,27 @@
+"""What an overflow teaches, and the tighter limits under which the request is fitted again."""
+
+from dataclasses import replace
+
+from ctxfold.counting.budget import Stated
+from ctxfold.dialects.overflow import Overflow
+from ctxfold.folding.decide import Decision
+
+SMALLER = 0.85  # of a refused request: the most that the next may be, where the error gives no limit
+
+
+def taught(stated: Stated, found: Overflow, refused: Decision) -> Stated:
+    if found.kind == "bytes":
+        return replace(stated, bytes=int((refused.view.bytes + refused.job.frame.bytes) * SMALLER))
+    stated = replace(stated, counts_output=stated.counts_output or found.includes_output)
+    if found.limit is None:
+        return replace(stated, input=int(refused.tokens * SMALLER))
+    return replace(stated, input=found.limit) if found.limit_is_input else replace(stated, window=found.limit)
+
+
+def prompt_size(found: Overflow, asked: int | None) -> int | None:
+    """What the provider counted in the request, without its output limit."""
+    if not found.sent:
+        return None
+    output = (asked or 0) if found.output is None else found.output
+    size = found.sent - output if found.includes_output else found.sent
+    return size if size > 0 else None

@@ -1,0 +1,53 @@
+"""The text that folds have removed."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ctxfold.dialects.log import Log
+from ctxfold.folding.actions import actions, readable
+from ctxfold.folding.checkpoint.scene import clip, title
+from ctxfold.folding.fold import NO_FOLD, Fold
+from ctxfold.history import Kind, Part, Step
+
+
+class Original(NamedTuple):
+    ref: str
+    label: str  # what it was
+    text: str
+    is_call: bool = False
+
+    @property
+    def readable(self) -> str:
+        return readable(Part(Kind.CALL, self.text, 0, arguments=self.text)) if self.is_call else self.text
+
+
+def removed(log: Log, fold: Fold, prior: Fold = NO_FOLD) -> Iterator[Original]:
+    """What `fold` takes out of view that `prior` did not, oldest first."""
+    shown, was_shown = ({*one.lead, *one.kept} for one in (fold, prior))
+    for step in log.steps:
+        if step.start < prior.cut and step.start not in was_shown:
+            continue
+        left = step.start < fold.cut and step.start not in shown
+        edits, before = fold.edits.get(step.start, {}), prior.edits.get(step.start, {})
+        if left or edits:
+            yield from (one for one in originals(step) if (left or one.ref in edits) and one.ref not in before)
+
+
+def mended_away(log: Log) -> Iterator[Original]:
+    """Results that answered no call, and whatever else a mend took from the steps."""
+    for at in dict.fromkeys(at for at, _ in log.mends if at < len(log)):
+        yield from originals(Step(at, (log.messages[at],)))
+
+
+def originals(step: Step) -> Iterable[Original]:
+    named = {id(part): action for action in actions(step) for part in (action.call, action.result)}
+    for message in step.messages:
+        for part in message.parts:
+            if part.kind is Kind.MEDIA or not part.text:
+                continue
+            label = f"{message.role} {part.kind}"
+            if (action := named.get(id(part))) and part.kind is Kind.CALL:
+                label = f"call to {clip(' '.join([action.tool, *action.writes[:1]]), 160)}"
+            elif action and part is action.result:
+                label = f"output of {title(action, 120)}"
+            yield Original(part.ref, label, part.text, part.kind is Kind.CALL and isinstance(part.arguments, str))

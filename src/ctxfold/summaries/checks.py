@@ -1,0 +1,81 @@
+"""Code's judgement of a model's summary."""
+
+import re
+import zlib
+from collections import Counter
+
+from ctxfold.folding.checkpoint.names import names
+from ctxfold.summaries.protocol import SummaryReply
+
+_FINISHED = (None, "", "stop", "end_turn", "stop_sequence", "completed", "eos")
+_THOUGHT = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
+_REFUSAL = re.compile(
+    r"\W*(?:i(?:'m| am) (?:sorry|unable|not able)|sorry\b|i (?:can(?:no|')t|won't|apologi)|as an ai"
+    r"|抱歉|对不起|我(?:无法|不能))",
+    re.I,
+)
+_DANGLING = re.compile(
+    r"(?:[,:;(\[，、：；（]|^\s*[-*]|^#+ .*|\b(?:the|an|and|or|but|to|of|with|then|that|because|for|is|was|were|by))$",
+    re.I,
+)
+_SENTENCE_END = ".!?。！？"
+_NOT_A_NAME = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]|[\d.]+-?[a-z]+|[a-z]+-[\d.]+")
+_PATH = re.compile(r"(?<![\w./-])[\w.-]{0,80}+(?:/[\w.-]{1,80}+)+", re.ASCII)
+_SPAN = 60  # characters. A match this long is no coincidence.
+
+
+def cleaned(text: str) -> str:
+    """Without the reasoning that local models print first, or the tags round an earlier summary."""
+    return _THOUGHT.sub("", text).strip().removeprefix("<summary>").removesuffix("</summary>").strip()
+
+
+def fault(reply: SummaryReply, text: str, tokens: int, *, source: str, most: int) -> str | None:
+    """Why `text`, the reply once cleaned, cannot be used. `source` is what was new to the model."""
+    if reply.stop_reason in ("refusal", "content_filter") or _REFUSAL.match(text):
+        return "the model refused"
+    if not re.search(r"\w", text):
+        return "it was empty"
+    if tokens > most:
+        return "it was too long"
+    if _is_repetitive(text):
+        return "it repeated itself"
+    if _is_copied(text, source):
+        return "it copied its input"
+    if reply.stop_reason not in _FINISHED or (not reply.stop_reason and _ends_early(text)):
+        return "it was cut off"
+    return None
+
+
+def invented(text: str, source: str) -> list[str]:
+    """The paths and identifiers in `text` that `source` never held."""
+    paths = [path for found in _PATH.findall(text) if re.search(r"\.[a-z]\w*$", path := found.rstrip("."))]
+    unknown = [path for path in dict.fromkeys(paths) if path.removeprefix("./") not in source]
+    others = (name for name in names(text) if not _NOT_A_NAME.fullmatch(name) and name not in source)
+    # `module.function` may be put together from two names that the source has apart.
+    others = (name for name in others if not all(piece in source for piece in name.split(".")))
+    return unknown + [name for name in others if not any(name in path for path in unknown)]
+
+
+def _is_repetitive(text: str) -> bool:
+    lines = Counter(line for line in map(str.strip, re.split(r"\n|(?<=[.。])", text)) if len(line) > 15)
+    repeats = sum(len(line) * (count - 1) for line, count in lines.items() if count > 2)
+    data = text.encode(errors="replace")
+    return repeats > len(text) * 0.3 or (len(data) > 200 and len(zlib.compress(data)) < len(data) * 0.15)
+
+
+def _is_copied(text: str, source: str) -> bool:
+    spans = [text[at : at + _SPAN] for at in range(0, len(text) - _SPAN + 1, max(_SPAN, len(text) // 40))]
+    copied = sum(span in source for span in spans)
+    return "<transcript>" in text or (len(spans) > 1 and copied > len(spans) * 0.6)
+
+
+def _ends_early(text: str) -> bool:
+    """For a summarizer that gives no stop reason."""
+    *lines, last = [line.rstrip() for line in text.splitlines() if line.strip()]
+    if text.count("```") % 2 or _DANGLING.search(last[-200:]):
+        return True
+    sentences = [line[-1] in _SENTENCE_END for line in lines if len(line) > 30]
+    punctuated = (len(sentences) > 1 and all(sentences)) or (
+        not lines and re.search(r"[.。] ?\w+ ?\w", last) and ". " in last
+    )
+    return bool(punctuated) and last[-1].isalnum()

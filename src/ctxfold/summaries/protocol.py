@@ -1,0 +1,50 @@
+"""What a summarizer is given, and what it returns."""
+
+from collections.abc import Awaitable, Callable, Generator
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SummaryTask:
+    prompt: str
+    max_tokens: int
+    model: str  # the agent's
+    dialect: str
+    # The agent's request as it would be sent, with the instructions as its last message. Sending that in place of
+    # `prompt` reads the history from the provider's cache. None unless the summarizer has `shares_cache` set.
+    request: dict[str, Any] | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class SummaryReply:
+    text: str
+    stop_reason: str | None = None  # in the provider's own word
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cached_tokens: int = 0
+    model: str | None = None  # for its price
+
+
+class Summarizer(Protocol):
+    @property
+    def window(self) -> int | None:
+        """Its context window, or None if that is the agent's."""
+
+    def summarize(self, task: SummaryTask, /) -> SummaryReply | Awaitable[SummaryReply]: ...
+
+
+AnySummarizer = Summarizer | Callable[[str], str | Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Background:
+    """Work that the driver starts and does not wait for."""
+
+    work: "Work[None]"
+
+
+# The engine does no I/O with a model. It yields what it needs, and a sync or an async driver sends back the outcome.
+Work = Generator[SummaryTask | Background, SummaryReply | Exception | None, T]

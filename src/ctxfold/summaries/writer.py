@@ -1,0 +1,104 @@
+"""Getting one checked summary out of a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ctxfold.counting.pages import pages
+from ctxfold.dialects.overflow import overflow
+from ctxfold.folding.checkpoint.words import WORDS
+from ctxfold.folding.job import Job
+from ctxfold.summaries import checks, prompts
+from ctxfold.summaries.protocol import SummaryReply, SummaryTask, Work
+
+_LEAST_CHUNK = 100
+_MOST_FLAGGED = 8
+_LEEWAY = 1.25  # models overshoot a stated length
+
+
+class Refused(Exception):
+    """There is no summary to use, and the message says why."""
+
+    def __init__(self, why: str, error: Exception | None = None) -> None:
+        super().__init__(why)
+        self.overflow = overflow(error) if error else None
+
+
+@dataclass
+class Writer:
+    job: Job
+    window: int  # the summarizer's, in the model's tokens
+    language: str
+    tokens: int  # the most that a summary may take, raw
+    flagged: list[str] = field(default_factory=list)
+
+    def update(self, earlier: str, text: str) -> Work[str]:
+        """`earlier`, brought up to date with all of `text`, which is read in as many chunks as it needs."""
+        summary, at, retries = earlier, 0, 2
+        self.tokens = min(self.tokens, self._raw_window // 6)
+        while at < len(text):
+            room = self._room(self._prompt("", summary))
+            chunk = next(pages(text[at : at + room * 8], room, self._count))
+            try:
+                summary = yield from self._ask(self._prompt(chunk, summary), chunk, summary)
+                at += len(chunk)
+            except Refused as refusal:
+                if not (refusal.overflow and retries):
+                    raise
+                retries -= 1
+                self.window = min(refusal.overflow.limit or self.window // 2, int(self.window * 0.75))
+                self.tokens = min(self.tokens, self._raw_window // 6)
+        return self._marked(summary, earlier + text)
+
+    def shared(self, earlier: str, text: str, request: Callable[[str], dict[str, Any]]) -> Work[str]:
+        """The same in one call, which extends the agent's own request. `text` is that request's history."""
+        prompt = prompts.shared_prompt(earlier, self.language, int(self.tokens / _LEEWAY), self.job.focus)
+        return self._marked((yield from self._ask(prompt, text, earlier, request(prompt))), earlier + text)
+
+    def result(self, text: str) -> Work[str]:
+        """Of one tool result."""
+        prompt = prompts.result_prompt(text, self.language, int(self.tokens / _LEEWAY))
+        if self._count(text) > self._room(""):
+            return (yield from self.update("", text))
+        return self._marked((yield from self._ask(prompt, text, "")), text)
+
+    def _ask(self, prompt: str, source: str, earlier: str, request: dict[str, Any] | None = None) -> Work[str]:
+        dialect = self.job.log.dialect
+        limit = int(self.tokens * self.job.scale.ratio)
+        task = SummaryTask(prompt=prompt, max_tokens=limit, model=dialect.meter.model.name, dialect=dialect.name)
+        reply = yield replace(task, request=request)
+        if isinstance(reply, TimeoutError):
+            raise Refused("the summarizer timed out")
+        if not isinstance(reply, SummaryReply):
+            # Only its kind is told, since a provider's message can quote the API key.
+            status = getattr(reply, "status_code", None)
+            raise Refused(f"the summarizer raised {type(reply).__name__}{f' ({status})' if status else ''}", reply)
+        text = checks.cleaned(reply.text)
+        most = min(self.tokens, max(self._count(source) + self._count(earlier), _LEAST_CHUNK))
+        asked = prompt.rpartition("\n\n")[2]
+        if why := checks.fault(reply, text, self._count(text), source=f"{source}\n{asked}", most=most):
+            raise Refused(why)
+        return text
+
+    def _marked(self, summary: str, source: str) -> str:
+        words = WORDS[self.language]["unverified"]
+        summary = summary.partition(f"\n{words.format(text='')}")[0]
+        unknown = checks.invented(summary, source + self.job.focus)[:_MOST_FLAGGED]
+        self.flagged += unknown
+        return f"{summary}\n{words.format(text=', '.join(unknown))}" if unknown else summary
+
+    def _prompt(self, chunk: str, earlier: str) -> str:
+        return prompts.chunk_prompt(chunk, earlier, self.language, int(self.tokens / _LEEWAY), self.job.focus)
+
+    def _room(self, prompt: str) -> int:
+        room = int(self._raw_window * 0.85) - self.tokens - max(self._count(prompt), _LEAST_CHUNK)
+        if room < _LEAST_CHUNK:
+            raise Refused("the summarizer's window is too small")
+        return room
+
+    @property
+    def _raw_window(self) -> int:
+        return int(self.window / self.job.scale.ratio)
+
+    def _count(self, text: str) -> int:
+        return self.job.log.dialect.meter.text(text)
