@@ -1,0 +1,1 @@
+"""The proxy. Importing this package loads none of the server stack."""
