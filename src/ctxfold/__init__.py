@@ -3,6 +3,7 @@
 from ctxfold.errors import ContextError, ContextOverflow, InvalidRequest
 from ctxfold.folding.alone import importance_filter, prune, rolling_window
 from ctxfold.folding.checkpoint.session import SessionSummary
+from ctxfold.integrations.wrap import wrap
 from ctxfold.manager import ContextManager, Fitted
 from ctxfold.policy import Policy
 from ctxfold.report import Cut, Report, Totals
@@ -25,4 +26,5 @@ __all__ = [
     "importance_filter",
     "prune",
     "rolling_window",
+    "wrap",
 ]
