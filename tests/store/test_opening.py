@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,10 +26,14 @@ def test_a_path_or_a_url_names_the_file(where, tmp_path, monkeypatch):
     assert (tmp_path / "a b.db").exists()
 
 
-@pytest.mark.parametrize(
-    "where", ["postgresql://me:hunter2@db/x", "sqlite://me:hunter2@db", "sqlite:///x?k=hunter2", ""]
-)
+@pytest.mark.parametrize("where", ["mysql://me:hunter2@db/x", "sqlite://me:hunter2@db", "sqlite:///x?k=hunter2", ""])
 def test_anything_else_is_refused_without_its_password(where):
     with pytest.raises(ContextError) as caught:
         open_store(where)
     assert "hunter2" not in str(caught.value)
+
+
+def test_postgresql_without_its_extra_names_the_install_command():
+    code = "import sys; sys.modules['psycopg'] = None; import ctxfold; ctxfold.ContextManager(store='postgres:///x')"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "ContextError: PostgreSQL needs an extra: pip install '.[postgres]'" in done.stderr

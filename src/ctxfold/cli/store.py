@@ -16,7 +16,7 @@ _MB = 2**20
 
 
 def store(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="The store's file, or its URL.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A SQLite file, or a postgresql:// URL.")],
     max_age: Annotated[float | None, typer.Option(metavar="DAYS", help="Keep rows this long after last use.")] = None,
     max_size: Annotated[float | None, typer.Option(metavar="MB", help="Keep the store within this size.")] = None,
     forget: Annotated[str | None, typer.Option(metavar="SCOPE", help="Erase all that is held for this scope.")] = None,

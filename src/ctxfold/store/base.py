@@ -1,11 +1,18 @@
 """What a store does. It holds bytes, and knows nothing of what they mean."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 
 class StoreError(Exception):
     """The store could not be read or written. Fitting goes on without it."""
+
+
+def check_format(found: int, ours: int) -> None:
+    if found > ours:
+        raise StoreError(f"its format ({found}) is newer than this ctxfold's ({ours}); upgrade ctxfold")
+    if found != ours:
+        raise StoreError(f"it is damaged (there is no format {found})")
 
 
 class Row(NamedTuple):
@@ -30,6 +37,10 @@ class Limits(NamedTuple):
             if not limit > 0:
                 raise ValueError(f"{name} must be above zero, not {limit}")
         return limits
+
+    def kept(self, settings: Mapping[str, float]) -> "Limits":
+        """The limits in force in a store that has kept these settings."""
+        return self.changed(settings.get("max_age_days"), int(settings.get("max_bytes", self.max_bytes)))
 
 
 class Stats(NamedTuple):

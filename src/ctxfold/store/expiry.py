@@ -22,6 +22,11 @@ class Entry(NamedTuple):
     used: float
 
 
+def use_step(max_age_days: float) -> float:
+    """The seconds after which a row's use is worth a write. Noting every use would turn each read into one."""
+    return min(HOUR, max_age_days * DAY / 10)
+
+
 def expired(entries: Sequence[Entry], size: int, limits: Limits, now: float, spare: Collection[Name]) -> list[Name]:
     """The rows to erase from a store of `size` bytes. `entries` come in order of use, the latest last.
 

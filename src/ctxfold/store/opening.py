@@ -12,12 +12,22 @@ _URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+.-]+)://(.*)", re.DOTALL)
 
 
 def open_store(where: str | os.PathLike[str] | None, *, create: bool = True) -> Store:
-    """The store at a path or URL, or a new one in memory. No file is touched until the store is used."""
+    """The store at a path or URL, or a new one in memory. No file or server is touched until the store is used."""
+    if isinstance(where, str) and (url := _URL.match(where)) and url[1].lower() in ("postgres", "postgresql"):
+        return _postgres(f"postgresql://{url[2]}", create)
     if where is None or (path := _path(where)) == ":memory:":
         return MemoryStore()
     from ctxfold.store.sqlite import SqliteStore  # most callers never need sqlite3
 
     return SqliteStore(os.path.expanduser(path), create=create)
+
+
+def _postgres(url: str, create: bool) -> Store:
+    try:
+        from ctxfold.store.postgres.store import PostgresStore
+    except ImportError:
+        raise ContextError("PostgreSQL needs an extra: pip install '.[postgres]' in ctxfold's folder") from None
+    return PostgresStore(url, create=create)
 
 
 def _path(where: str | os.PathLike[str]) -> str:
@@ -26,7 +36,9 @@ def _path(where: str | os.PathLike[str]) -> str:
         # The errors quote only the scheme, since the rest can hold a password.
         scheme, rest = url[1].lower(), url[2]
         if scheme != "sqlite":
-            raise ContextError(f"store: {scheme}:// is not supported; give a file's path or a sqlite:/// URL")
+            raise ContextError(
+                f"store: {scheme}:// is not supported; give a path, or a sqlite:/// or postgresql:// URL"
+            )
         if not rest.startswith("/") or "?" in rest:
             raise ContextError("store: a SQLite URL is sqlite:///relative/path or sqlite:////absolute/path")
         path = unquote(rest[1:])  # as SQLAlchemy reads it

@@ -2,7 +2,7 @@
 
 import sqlite3
 
-from ctxfold.store.base import StoreError
+from ctxfold.store.base import StoreError, check_format
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"ctxf")
@@ -30,10 +30,7 @@ def is_blank(db: sqlite3.Connection) -> bool:
         return True
     if application != APPLICATION_ID:
         raise StoreError("it is another program's database")
-    if version > FORMAT:
-        raise StoreError(f"its format ({version}) is newer than this ctxfold's ({FORMAT}); upgrade ctxfold")
-    if version != FORMAT:
-        raise StoreError(f"it is damaged (there is no format {version})")
+    check_format(version, FORMAT)
     return False
 
 

@@ -10,7 +10,7 @@ from sqlite3 import Connection
 
 from ctxfold.store.base import Limits, Row, Stats, StoreError
 from ctxfold.store.database import Database, impatient
-from ctxfold.store.expiry import DAY, HOUR, Entry, Name, expired
+from ctxfold.store.expiry import HOUR, Entry, Name, expired, use_step
 from ctxfold.store.schema import FORMAT
 from ctxfold.store.seen import Seen
 
@@ -35,7 +35,7 @@ class SqliteStore:
         self._clock = clock
         self._database = Database(path, create=create)
         self._seen = Seen()
-        self._use_step = min(HOUR, max_age_days * DAY / 10)
+        self._use_step = use_step(max_age_days)
 
     def last(self, kind: str, keys: Sequence[bytes]) -> Row | None:
         with self._database.use() as db:
@@ -131,8 +131,7 @@ class SqliteStore:
     def _settings(self, db: Connection) -> tuple[Limits, float]:
         """The limits in force, and when they were last applied."""
         kept = dict(db.execute("SELECT name, CAST(value AS REAL) FROM settings"))
-        limits = self._defaults.changed(kept.get("max_age_days"), kept.get("max_bytes"))
-        return Limits(limits.max_age_days, int(limits.max_bytes)), kept.get("swept") or 0
+        return self._defaults.kept(kept), kept.get("swept") or 0
 
     def _sweep(self, db: Connection, limits: Limits, spare: Collection[Name]) -> int:
         now = self._clock()
