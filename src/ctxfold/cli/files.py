@@ -1,30 +1,46 @@
-"""JSON in and out."""
+"""Logs in, and text out."""
 
-import json
 import sys
-from contextlib import nullcontext
-from typing import Any
+from typing import TYPE_CHECKING
 
-from ctxfold.dialects.plain import MAX_BYTES, MAX_DEPTH
-from ctxfold.errors import InvalidRequest
+from ctxfold.errors import ContextError
+from ctxfold.injection.disk import printable
+
+if TYPE_CHECKING:
+    from ctxfold.analysis.logs import Conversation
+
+_LISTED = 30
 
 
-def read_request(path: str) -> Any:
-    name = "standard input" if path == "-" else path
-    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InvalidRequest(f"{name}: larger than the limit of {MAX_BYTES // 2**20} MiB")
-    if not data.strip():
-        raise InvalidRequest(f"{name}: empty")
-    try:
-        return json.loads(data)
-    except UnicodeDecodeError:
-        raise InvalidRequest(f"{name}: not UTF-8 text") from None
-    except ValueError as error:
-        raise InvalidRequest(f"{name}: not JSON: {error}") from None
-    except RecursionError:
-        raise InvalidRequest(f"{name}: nested more than {MAX_DEPTH} levels deep") from None
+def read_conversation(path: str, number: int | None = None) -> "Conversation":
+    """The one that was asked for, or else the longest. The choice and the warnings go to standard error."""
+    from ctxfold.analysis import logs
+
+    found = logs.read(path)
+    if number is not None and number > len(found):
+        raise ContextError(f"{printable(path)}: there is no conversation {number}, as the file holds {len(found):,}")
+    chosen = found[number - 1] if number else max(found, key=lambda one: len(one.messages))
+    if len(found) > 1 and not number:
+        _list(found, chosen)
+    for warning in chosen.warnings:
+        note(f"warning: {chosen.name}: {warning}")
+    return chosen
+
+
+def _list(found: "list[Conversation]", chosen: "Conversation") -> None:
+    from ctxfold.analysis.transcript import opening
+
+    note(f"{len(found):,} conversations. Using the longest, {chosen.name}; choose another with --conversation N.")
+    for number, one in enumerate(found, 1):
+        if number <= _LISTED or one is chosen:
+            mark = "*" if one is chosen else " "
+            print(f"{mark}{number:>4} {len(one.messages):>6,} messages  {printable(opening(one))}", file=sys.stderr)
+    if len(found) > _LISTED:
+        note(f"Only the first {_LISTED} are listed.")
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
 
 
 def write(text: str) -> None:

@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from ctxfold.cli.files import read_request, write
-from ctxfold.cli.options import Dialect, File, Model, Preset, Reserve, Window, manager
+from ctxfold.cli.files import read_conversation, write
+from ctxfold.cli.options import Dialect, File, Model, Preset, Reserve, Which, Window, manager
 
 
 def fit(
@@ -17,15 +17,16 @@ def fit(
     model: Model = None,
     dialect: Dialect = None,
     policy: Preset = None,
+    which: Which = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write the report as JSON.")] = False,
 ) -> None:
     """Write the fitted request to standard output, and the report to standard error."""
     ctx = manager(window=window, reserve=reserve, model=model, dialect=dialect, policy=policy)
-    fitted = ctx.fit(read_request(file))
+    fitted = ctx.fit(read_conversation(file, which).request)
     write(json.dumps(fitted.request, ensure_ascii=False))
     print(fitted.report.to_json() if as_json else fitted.report, file=sys.stderr)
 
 
-def count(file: File, model: Model = None, dialect: Dialect = None) -> None:
+def count(file: File, model: Model = None, dialect: Dialect = None, which: Which = None) -> None:
     """Print the size of a request in the model's tokens."""
-    print(manager(model=model, dialect=dialect).count(read_request(file)))
+    print(manager(model=model, dialect=dialect).count(read_conversation(file, which).request))

@@ -7,7 +7,13 @@ import typer
 from ctxfold.errors import ContextError
 from ctxfold.manager import ContextManager
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A request or a message list in JSON; - for standard input.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help="A request, a message list or an agent's log; - for stdin.")]
+Which = Annotated[
+    int | None,
+    typer.Option(
+        "--conversation", min=1, metavar="N", help="Which one, in a file of several. The longest if left out."
+    ),
+]
 Window = Annotated[int | None, typer.Option(help="The model's context window, in tokens.")]
 Reserve = Annotated[int | None, typer.Option(help="Tokens of the window to leave for the reply.")]
 Model = Annotated[str | None, typer.Option(help="The model to count for, in place of the request's.")]

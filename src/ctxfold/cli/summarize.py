@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ctxfold.cli.files import read_request, write
-from ctxfold.cli.options import Dialect, File, Model, manager
+from ctxfold.cli.files import read_conversation, write
+from ctxfold.cli.options import Dialect, File, Model, Which, manager
 
 
 def summarize(
@@ -13,8 +13,9 @@ def summarize(
     max_tokens: Annotated[int | None, typer.Option(min=100, help="The summary's size. 2,000 if left out.")] = None,
     model: Model = None,
     dialect: Dialect = None,
+    which: Which = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write JSON instead of Markdown.")] = False,
 ) -> None:
     """Summarize a conversation, offline: its task, and what is done, pending and decided."""
-    summary = manager(model=model, dialect=dialect).summarize(read_request(file), max_tokens)
+    summary = manager(model=model, dialect=dialect).summarize(read_conversation(file, which).request, max_tokens)
     write(summary.to_json() if as_json else summary.to_markdown())

@@ -1,0 +1,95 @@
+"""A file's JSON values, be it one document or JSON Lines, plain or gzipped."""
+
+import codecs
+import gzip
+import io
+import json
+import os
+import re
+import sys
+import zlib
+from contextlib import nullcontext
+from typing import Any
+
+from ctxfold.dialects.plain import MAX_BYTES, MAX_DEPTH, MAX_MESSAGES
+from ctxfold.errors import InvalidRequest
+
+PathLike = str | os.PathLike[str]
+
+_GZIP = b"\x1f\x8b"
+_MOST_RECORDS = 4 * MAX_MESSAGES  # agents write several lines of bookkeeping for each message
+_SPACE = re.compile(r"[ \t\r\n\ufeff]*")  # files that were joined end to end keep their byte-order marks
+_TOO_LARGE = f"larger than the limit of {MAX_BYTES // 2**20} MiB"
+_decode = json.JSONDecoder().raw_decode
+
+
+def name_of(path: PathLike) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+def load(path: PathLike) -> tuple[list[Any], list[str]]:
+    """The records and any warnings. A file that is one list gives its items, as if each stood on a line."""
+    try:
+        values, warnings = _values(_text(_bytes(path)))
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{name_of(path)}: {error}") from None
+    return values[0] if len(values) == 1 and isinstance(values[0], list) else values, warnings
+
+
+def _bytes(path: PathLike) -> bytes:
+    if path != "-" and os.path.getsize(path) > MAX_BYTES:
+        raise InvalidRequest(_TOO_LARGE)
+    with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
+        data = file.read(MAX_BYTES + 1)
+    if len(data) > MAX_BYTES:
+        raise InvalidRequest(_TOO_LARGE)
+    return _unzipped(data) if data.startswith(_GZIP) else data
+
+
+def _unzipped(data: bytes) -> bytes:
+    try:
+        with gzip.GzipFile(fileobj=io.BytesIO(data)) as file:
+            if file.seek(MAX_BYTES + 1) > MAX_BYTES:  # seeking keeps nothing, so a bomb costs no memory
+                raise InvalidRequest(f"{_TOO_LARGE} once unzipped")
+            file.seek(0)
+            return file.read()
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InvalidRequest(f"a damaged gzip file: {error}") from None
+
+
+def _text(data: bytes) -> str:
+    """As `json.loads` decodes bytes, but a line that is half written may also end in half a character."""
+    try:
+        text = codecs.getincrementaldecoder(json.detect_encoding(data))().decode(data)
+    except UnicodeError:
+        raise InvalidRequest("not UTF-8 text") from None
+    if "\0" in text:
+        raise InvalidRequest("not UTF-8 text")
+    return text
+
+
+def _values(text: str) -> tuple[list[Any], list[str]]:
+    values: list[Any] = []
+    at = _skip(text, 0)
+    if at == len(text):
+        raise InvalidRequest("empty")
+    while at < len(text):
+        try:
+            value, end = _decode(text, at)
+        except RecursionError:
+            raise InvalidRequest(f"nested more than {MAX_DEPTH} levels deep") from None
+        except ValueError as error:
+            if not values or text[at] not in "{[" or "\n" in text[at:].rstrip():
+                raise InvalidRequest(f"not JSON: {error}") from None
+            line = text.count("\n", 0, at) + 1
+            return values, [f"line {line:,}, the last, is half written and was left out"]
+        values.append(value)
+        if len(values) > _MOST_RECORDS:
+            raise InvalidRequest(f"more than the limit of {_MOST_RECORDS:,} lines")
+        at = _skip(text, end)
+    return values, []
+
+
+def _skip(text: str, at: int) -> int:
+    space = _SPACE.match(text, at)
+    return space.end() if space else at
