@@ -3,6 +3,9 @@
 from ctxfold.errors import ContextError, ContextOverflow, InvalidRequest
 from ctxfold.folding.alone import importance_filter, prune, rolling_window
 from ctxfold.folding.checkpoint.session import SessionSummary
+from ctxfold.injection.instructions import Instructions
+from ctxfold.injection.selection import ToolSelection
+from ctxfold.integrations.summarizers import AnthropicSummarizer, OpenAISummarizer
 from ctxfold.integrations.wrap import wrap
 from ctxfold.manager import ContextManager, Fitted
 from ctxfold.policy import Policy
@@ -10,18 +13,22 @@ from ctxfold.report import Cut, Report, Totals
 from ctxfold.summaries.protocol import Summarizer, SummaryReply, SummaryTask
 
 __all__ = [
+    "AnthropicSummarizer",
     "ContextError",
     "ContextManager",
     "ContextOverflow",
     "Cut",
     "Fitted",
+    "Instructions",
     "InvalidRequest",
+    "OpenAISummarizer",
     "Policy",
     "Report",
     "SessionSummary",
     "Summarizer",
     "SummaryReply",
     "SummaryTask",
+    "ToolSelection",
     "Totals",
     "importance_filter",
     "prune",

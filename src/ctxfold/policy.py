@@ -16,6 +16,7 @@ class Policy:
     at_tokens: int | None = None
     at_messages: int | None = None
     at_turns: int | None = None
+    fold_when_cold: bool = True  # fold early once the provider's cache has expired
     tiers: Collection[str] = TIERS
     pin: Callable[[dict[str, Any]], bool] | None = None
     protect_tools: Collection[str] = ()

@@ -1,7 +1,8 @@
 """What a fit did, and what the calls so far have cost."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 _LISTED = 8
@@ -32,6 +33,7 @@ class Report:
     cuts: tuple[Cut, ...] = ()
     checkpoint: str | None = None
     checkpoint_tokens: int = 0
+    added: Mapping[str, int] = field(default_factory=dict)  # tokens, by what was put in; negative for tools held back
     summary: str = ""  # what came of asking the summarizer, if this fit did
     mends: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -43,7 +45,7 @@ class Report:
         return json.dumps(self.to_dict())
 
     def __str__(self) -> str:
-        state = "folded" if self.folded else "fitted" if self.cuts or self.mends else "unchanged"
+        state = "folded" if self.folded else "fitted" if self.cuts or self.mends or self.added else "unchanged"
         lines = [
             f"{state}: {self.tokens_before:,} -> {self.tokens_after:,} tokens of {self.budget:,}, "
             f"{self.messages_before:,} -> {self.messages_after:,} messages ({self.dialect})"
@@ -51,6 +53,7 @@ class Report:
         lines += [f"  {'why':<10} {self.reason}"] if self.reason else []
         lines += [f"  {cut.tier:<10} {-cut.tokens:>+9,}  {cut.what} ({cut.count:,}): {cut.why}" for cut in self.cuts]
         lines += [f"  checkpoint {self.checkpoint_tokens:>+9,}"] if self.checkpoint else []
+        lines += [f"  {'added':<10} {tokens:>+9,}  {what}" for what, tokens in self.added.items()]
         lines += [f"  {'summary':<10} {self.summary}"] if self.summary else []
         lines += [f"  {'mended':<10} {mend}" for mend in self.mends[:_LISTED]]
         lines += [f"  {'mended':<10} and {len(self.mends) - _LISTED:,} more"] if len(self.mends) > _LISTED else []

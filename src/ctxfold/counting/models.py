@@ -26,6 +26,8 @@ class Model:
     tool_overhead: int = 0  # billed tokens of the hidden prompt that declaring tools adds
     alternates: bool = False  # refuses a user message straight after a user or tool message
     is_claude: bool = False
+    defers_tools: bool = False  # it can load a tool in the middle of a conversation
+    cache_minimum: int = 1_024  # a shorter prefix is not cached
     vision: Vision = _UNKNOWN_VISION
 
 

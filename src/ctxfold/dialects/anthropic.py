@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, is_text, number
-from ctxfold.dialects.plain import Malformed, expect
+from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, block_at, is_text, number
+from ctxfold.dialects.plain import Malformed, expect, plain
 from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
@@ -16,6 +16,8 @@ _EMPTY = "[ctxfold: this message was empty.]"
 class Anthropic(Dialect):
     name = "anthropic"
     output_keys = ("max_tokens",)
+    system_in_history = False
+    refers_to_tools = True
     max_bytes = 32_000_000
     max_messages = 100_000
 
@@ -120,6 +122,27 @@ class Anthropic(Dialect):
 
     def tool(self, tool: Tool) -> Json:
         return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+
+    @property
+    def defers_tools(self) -> bool:
+        return self.meter.model.is_claude and self.meter.model.defers_tools
+
+    def deferred(self, tools: list[Json]) -> list[Json]:
+        return [{**{k: v for k, v in tool.items() if k != "cache_control"}, "defer_loading": True} for tool in tools]
+
+    def with_references(self, message: Message, references: Mapping[str, list[str]]) -> Message:
+        results = [part for part in message.parts if part.kind is Kind.RESULT and part.call_id in references]
+        if not results:
+            return message
+        data = plain(message.data)
+        for part in results:
+            blocks = [{"type": "tool_reference", "tool_name": name} for name in references[part.call_id]]
+            block_at(data, part.path)["content"] = blocks
+        return self.read(data)
+
+    def loaded_tools(self, message: Message) -> list[str]:
+        blocks = [block_at(message.data, part.path) for part in message.parts if part.kind is Kind.OPAQUE]
+        return [str(block.get("tool_name")) for block in blocks if block["type"] == "tool_reference"]
 
     def bill(self, response: Json) -> Bill | None:
         usage = response.get("usage")

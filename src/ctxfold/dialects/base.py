@@ -34,6 +34,9 @@ class Dialect(ABC):
     name: ClassVar[str]
     history_key: ClassVar[str] = "messages"
     system_key: ClassVar[str] = "system"
+    system_in_field: ClassVar[bool] = True
+    system_in_history: ClassVar[bool] = True
+    refers_to_tools: ClassVar[bool] = False  # a result can load a deferred tool
     output_keys: ClassVar[tuple[str, ...]]
     text_type: ClassVar[str] = "text"
     max_bytes: ClassVar[int] = 50_000_000
@@ -63,6 +66,26 @@ class Dialect(ABC):
 
     @abstractmethod
     def tool(self, tool: Tool) -> Json: ...
+
+    @property
+    def defers_tools(self) -> bool:
+        """Whether a tool can be loaded later without a change to `tools`."""
+        return False
+
+    def deferred(self, tools: list[Json]) -> list[Json]:
+        """What `tools` must hold of those that are not yet loaded."""
+        return []
+
+    def tools_note(self, tools: list[Json]) -> Json | None:
+        """A message that loads these tools, where the dialect has one."""
+        return None
+
+    def with_references(self, message: Message, references: Mapping[str, list[str]]) -> Message:
+        """`message`, with the results of these calls loading these tools."""
+        return message
+
+    def loaded_tools(self, message: Message) -> list[str]:
+        return []
 
     def result_messages(self, blocks: list[Json]) -> list[Json]:
         return blocks

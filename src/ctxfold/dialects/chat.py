@@ -18,6 +18,7 @@ _BRIDGE = "[ctxfold: the assistant wrote no reply here.]"
 class Chat(Dialect):
     name = "chat"
     output_keys = ("max_completion_tokens", "max_tokens")
+    system_in_field = False
     replies_span_messages = False
     call_ids_are_unique = False  # many servers number each reply's calls from zero
 

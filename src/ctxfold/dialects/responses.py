@@ -4,13 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, number
-from ctxfold.dialects.plain import Malformed, expect
+from ctxfold.dialects.plain import Malformed, dumps, expect
 from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
 _ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 _TEXT_CALLS = ("function_call", "custom_tool_call")
 _CLIENT_CALLS = (*_TEXT_CALLS, "local_shell_call", "shell_call", "apply_patch_call", "computer_call")
-_SETTINGS = ("additional_tools", "configuration_update")
 _NOTICES = ("compaction_trigger", "reasoning_deadline", "current_time_reminder")
 _ARGUMENTS = ("arguments", "input", "action", "actions", "operation", "code")
 _STREAMS = ("stdout", "stderr")
@@ -46,7 +45,10 @@ class Responses(Dialect):
             return "tool", [self.opaque_part(data, (), call_id=str(link or ""))]
         if kind == "mcp_approval_request" or "call_id" in data:
             return "assistant", [self._call(data, str(link or data.get("id") or ""))]
-        role: Role = "system" if kind in _SETTINGS else "user" if kind in _NOTICES else "assistant"
+        if kind == "additional_tools":  # a schema's keys are read too
+            text = dumps(data.get("tools"))
+            return "system", [Part(Kind.OPAQUE, text, self.meter.text(text), fixed=True)]
+        role: Role = "system" if kind == "configuration_update" else "user" if kind in _NOTICES else "assistant"
         return role, [self.opaque_part(data, ())]
 
     def _call(self, data: Json, link: str | None = None) -> Part:
@@ -126,6 +128,17 @@ class Responses(Dialect):
             "parameters": tool.schema,
             "strict": False,
         }
+
+    @property
+    def defers_tools(self) -> bool:
+        return self.meter.model.defers_tools and not self.meter.model.is_claude
+
+    def tools_note(self, tools: list[Json]) -> Json | None:
+        return {"type": "additional_tools", "role": "developer", "tools": tools} if tools else None
+
+    def loaded_tools(self, message: Message) -> list[str]:
+        tools = message.data.get("tools") if message.data.get("type") == "additional_tools" else None
+        return [str(tool.get("name")) for tool in tools if isinstance(tool, dict)] if isinstance(tools, list) else []
 
     def bill(self, response: Json) -> Bill | None:
         usage = response.get("usage")

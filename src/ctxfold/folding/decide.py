@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ctxfold.errors import ContextOverflow
 from ctxfold.folding import triggers
+from ctxfold.folding.added import Added
 from ctxfold.folding.causes import tally
 from ctxfold.folding.checkpoint.layout import parse
 from ctxfold.folding.draft import Draft
@@ -55,11 +56,13 @@ def due(now: Decision, demand: str = "") -> str | None:
     job = now.job
     if job.policy.mode != "auto":
         return demand if job.policy.mode == "manual" else None
-    return demand or _forced(now) or triggers.reached(job, now.fold, now.view)
+    is_fitted = now.fold.end == len(job.log) and now.fold.id in now.fold.inherited  # fed back, with nothing new
+    return demand or _forced(now) or (None if is_fitted else triggers.reached(job, now.fold, now.view))
 
 
-def propose(job: Job, now: Decision, reason: str, *, by_hand: bool) -> Plan:
-    return Plan(job, *plan(job, now.fold, now.view, by_hand=by_hand), now, reason, by_hand)
+def propose(job: Job, added: Added, now: Decision, reason: str, *, by_hand: bool) -> Plan:
+    fold, goal = plan(job, now.fold, now.view, by_hand=by_hand)
+    return Plan(job, replace(fold, added=added), goal, now, reason, by_hand)
 
 
 def conclude(made: Plan) -> Decision:
@@ -75,13 +78,15 @@ def conclude(made: Plan) -> Decision:
 
 def sealed(now: Decision, recorded: Fold) -> Decision:
     """Checked against the limits and, if it is new, ready to record."""
-    log = now.job.log
     if problem := triggers.breach(now.job, now.view):
         raise _overflow(now.job, now.view, problem)
-    if not now.new:
-        return now
+    return replace(now, fold=recordable(now, recorded)) if now.new else now
+
+
+def recordable(now: Decision, recorded: Fold) -> Fold:
+    log = now.job.log
     fold = replace(now.fold, end=len(log), cuts=(*tally(log, now.fold), *_merged(now.fold)))
-    return replace(now, fold=fold.after(recorded, log.chain[-1], rewrites=now.folded))
+    return fold.after(recorded, log.chain[-1], rewrites=now.folded)
 
 
 def _merged(fold: Fold) -> list[Cut]:
@@ -93,17 +98,20 @@ def _forced(now: Decision) -> str | None:
     return triggers.breach(now.job, now.view) or _lost_pin(now.job, now.fold)
 
 
-def standing(job: Job, recorded: Fold) -> Decision:
-    """The recorded fold, with a cap on whatever has arrived since."""
+def standing(job: Job, recorded: Fold, added: Added) -> Decision:
+    """The recorded fold, with what is now added, and with a cap on whatever has arrived since."""
     log = job.log
     fold = recorded if applies(recorded, log) else NO_FOLD
-    if job.policy.mode == "never" or "cap" not in job.policy.tiers:
-        return Decision(job, fold, view(log, fold))
+    adds = added is not fold.added and added != fold.added
+    draft, capped, rewrites = Draft(log.dialect, fold), False, False
+    if adds and log.last_reply >= 0 and log.dialect.meter.model.binds_thinking:
+        # Thinking is bound to the system prompt and the tools too.
+        rewrites = (added.sections, added.listed) != (fold.added.sections, fold.added.listed)
     meter, limit = log.dialect.meter, job.policy.max_result_tokens
     cap = Cap(job.marks, log.dialect, int(job.budget.window / meter.ratio), limit and int(limit / meter.ratio))
     since = max(log.step_at(fold.end) - 1, log.step_at(fold.cut), log.first_read)
-    draft, capped, rewrites = Draft(log.dialect, fold), False, False
-    for step in [step for step in log.steps[since:] if step.images or step.tokens > cap.least]:
+    caps = job.policy.mode != "never" and "cap" in job.policy.tiers
+    for step in [step for step in log.steps[since:] if caps and (step.images or step.tokens > cap.least)]:
         if step.start not in job.pins and (
             fresh := list(cap.edits(step, protected_results(job, step), draft.of(step)))
         ):
@@ -115,10 +123,9 @@ def standing(job: Job, recorded: Fold) -> Decision:
     for step in log.steps if rewrites else ():
         if fold.shows(step.start):
             draft.add(step, stale_thinking(job, step))
-    fold = replace(fold, edits=draft.edits) if capped else fold
-    return Decision(
-        job, fold, view(log, fold), capped, rewrites, "something was too large to send whole" if capped else ""
-    )
+    fold = replace(fold, edits=draft.edits, added=added) if capped or adds else fold
+    reason = "something was too large to send whole" if capped else "the system prompt or the tools changed" * rewrites
+    return Decision(job, fold, view(log, fold), capped or adds, rewrites, reason)
 
 
 def _lost_pin(job: Job, fold: Fold) -> str | None:

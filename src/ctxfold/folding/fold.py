@@ -7,6 +7,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from ctxfold.dialects.base import Dialect
+from ctxfold.folding.added import NOTHING, Added
 from ctxfold.history import Json, Message
 from ctxfold.report import Cut
 
@@ -32,6 +33,7 @@ class Fold:
     edits: Mapping[int, StepEdits] = field(default_factory=dict)
     pins: tuple[int, ...] = ()
     cuts: tuple[Cut, ...] = ()  # in raw tokens
+    added: Added = NOTHING
     summary: str = ""  # a model's
     summarized: int = 0  # the position up to which it has read
     inherited: tuple[str, ...] = ()  # the folds that had cut this history before the caller fed it back
@@ -45,7 +47,8 @@ class Fold:
 
     def fed_back(self, length: int) -> "Fold":
         """What stands for this fold if the caller replaces the history with the `length` messages that it sends."""
-        return Fold(id=self.id, end=length, epoch=self.epoch, lineage=self.lineage, inherited=self.family)
+        added = replace(self.added, notes={}, references={})  # those are then part of the history
+        return Fold(id=self.id, end=length, added=added, epoch=self.epoch, lineage=self.lineage, inherited=self.family)
 
     def shows(self, start: int) -> bool:
         return start >= self.cut or start in self.kept or start in self.lead
@@ -63,12 +66,13 @@ class Fold:
 
     def encode(self) -> bytes:
         values = {one.name: getattr(self, one.name) for one in fields(self) if one.init}
-        return json.dumps({**values, "cuts": [vars(cut) for cut in self.cuts]}).encode()
+        return json.dumps({**values, "cuts": [vars(cut) for cut in self.cuts], "added": vars(self.added)}).encode()
 
     @classmethod
     def decode(cls, encoded: bytes) -> "Fold":
         values: Json = {key: tuple(one) if isinstance(one, list) else one for key, one in json.loads(encoded).items()}
         values["cuts"] = tuple(Cut(**cut) for cut in values["cuts"])
+        values["added"] = Added(**values["added"])
         values["edits"] = {
             int(start): {ref: Edit(*edit) for ref, edit in edits.items()} for start, edits in values["edits"].items()
         }

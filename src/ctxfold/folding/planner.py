@@ -62,8 +62,13 @@ def plan(job: Job, prior: Fold, before: View, *, by_hand: bool = False) -> tuple
 
 def with_checkpoint(job: Job, fold: Fold, aim: Goal) -> Fold:
     body = view(job.log, fold)
-    text = checkpoint.write(Scene(job, fold, body), aim.target.tokens - body.tokens, aim.ceiling - body.tokens)
-    return replace(fold, checkpoint=text)
+    ceiling, spare = aim.ceiling - body.tokens, int((job.max_bytes - body.bytes) * 0.7)
+    while True:
+        written = checkpoint.write(Scene(job, fold, body), min(aim.target.tokens - body.tokens, ceiling), ceiling)
+        made = replace(fold, checkpoint=written)
+        if not written or (message := made.checkpoint_message(job.log.dialect)).bytes <= spare:
+            return made
+        ceiling = int(min(message.tokens, ceiling) * 0.9 * spare / message.bytes)
 
 
 def _walk(

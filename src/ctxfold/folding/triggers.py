@@ -14,6 +14,7 @@ from ctxfold.history import Kind, Step
 DEFAULT_SHARE = 0.8
 DEPTH = 0.5  # of a trigger: where its fold aims
 _LEAST_SPARE = 0.3  # of the way from what must stay to the trigger
+_COLD_SHARE = 0.75  # of the trigger
 _NO_LIMIT = 10**12
 
 
@@ -75,6 +76,14 @@ def reached(job: Job, fold: Fold, view: View) -> str | None:
         if count > getattr(fixed, what) + limit // 4 + (what == "messages"):  # the checkpoint is a message too
             return f"{count:,} {what} reached the trigger of {limit:,}"
     return None
+
+
+def cold(job: Job, fold: Fold, view: View) -> str | None:
+    """With the cache expired a fold costs nothing, so it pays well before the trigger."""
+    if job.tokens(view) < trigger(job) * _COLD_SHARE:
+        return None
+    fixed = load(Essentials(job, fold).steps()).tokens
+    return "the provider's cache had expired" if view.tokens >= _threshold(job, fixed) * _COLD_SHARE else None
 
 
 def counted(job: Job, view: View) -> list[tuple[str, int, int]]:

@@ -35,6 +35,8 @@ def view(log: Log, fold: Fold) -> View:
     shown = named + steps[log.step_at(fold.cut) :]
     if edits := fold.edits:
         shown = [edited(step, edits[step.start], dialect) if step.start in edits else step for step in shown]
+    if attaches := bool(fold.added.notes or fold.added.references):
+        shown = [fold.added.attach(step, dialect) for step in shown]
     messages = [message for step in shown for message in step.messages]
     if fold.cut >= 0:
         if fold.checkpoint:
@@ -42,7 +44,7 @@ def view(log: Log, fold: Fold) -> View:
             messages.insert(seam, fold.checkpoint_message(dialect))
         if messages and (opening := dialect.opening(messages[0])):
             messages.insert(0, dialect.read(opening))
-    changed = bool(fold.cut >= 0 or edits or log.mends)
+    changed = bool(fold.cut >= 0 or edits or attaches or log.mends)
     if changed:
         messages = dialect.arrange(messages, log.messages)
     read = _after_compaction(messages) if log.first_read else messages

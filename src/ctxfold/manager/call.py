@@ -1,21 +1,23 @@
 """One request as it came in, and the way back from a decision to a request and a report."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ctxfold.counting.budget import Stated
 from ctxfold.counting.calibration import Reading
-from ctxfold.dialects import envelope
+from ctxfold.dialects import envelope, markers
+from ctxfold.folding.added import Added
 from ctxfold.folding.decide import Decision
 from ctxfold.folding.fold import Fold
 from ctxfold.folding.job import Job
 from ctxfold.history import Json
+from ctxfold.manager.additions import Additions
 from ctxfold.report import Cut, Report
 
 SILENT_CUT = "the server billed far fewer tokens than were sent, so it may be cutting the prompt: set the window"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Call:
     fields: Json | None  # None for a bare list
     given: list[Any]  # its history
@@ -23,10 +25,17 @@ class Call:
     owner: bytes  # the scope's name in the store
     job: Job
     recorded: Fold
+    additions: Additions
+    added: Added  # what is on record, and what this request brings in
     reading: Reading | None  # the conversation's latest bill
     stated: Stated
     guessed: bool  # its dialect
     held_by: str | None  # the field that says that the server has the history
+    marks_cache: bool
+
+    def under(self, recorded: Fold) -> "Call":
+        added = self.additions.current(self.job, recorded)
+        return replace(self, recorded=recorded, added=added, job=self.additions.framed(self.job, added))
 
     @property
     def request(self) -> Any:
@@ -37,10 +46,14 @@ class Call:
         log = self.job.log
         messages = decision.view.wire(self.given)
         if self.fields is None:
+            self.additions.write(decision.fold.added, None, messages)
             return messages
         key = log.dialect.history_key
-        as_it_came = not decision.view.changed and not isinstance(self.fields.get(key), list)
+        as_it_came = not decision.view.changed and not isinstance(self.fields.get(key), list | tuple)
         fields = dict(self.fields) if as_it_came else {**self.fields, key: messages}
+        self.additions.write(decision.fold.added, fields, messages)
+        if self.marks_cache and decision.tokens >= log.dialect.meter.model.cache_minimum:
+            markers.place(fields, decision.view.messages, log.messages)
         if decision.fold.epoch or log.old_checkpoint >= 0:
             fields |= log.dialect.after_rewrite(self.fields)
         if lowered := self.lowered_output(decision):
@@ -49,7 +62,7 @@ class Call:
 
     def extended(self, decision: Decision, prompt: str) -> Json:
         dialect, fields = self.job.log.dialect, self.sent(decision)
-        return {**fields, dialect.history_key: [*decision.view.wire(self.given), dialect.user_message(prompt)]}
+        return {**fields, dialect.history_key: [*envelope.history(fields, dialect), dialect.user_message(prompt)]}
 
     def lowered_output(self, decision: Decision) -> int | None:
         """The output limit to send, to a server that refuses a request whose input and output could pass its window."""
@@ -63,8 +76,11 @@ class Call:
     def report(self, decision: Decision, trouble: str | None) -> Report:
         job, fold, shown = decision.job, decision.fold, decision.view
         log, after = job.log, decision.tokens
-        before = job.scale.tokens(job.frame.tokens + log.tokens_read) if shown.changed else after
-        removed = log.tokens_read - shown.tokens
+        before = job.scale.tokens(self.additions.bare.tokens + (log.tokens_read if shown.changed else shown.tokens))
+        added = self.additions.sizes(job, fold.added)
+        if fold.added.notes:
+            added["notes"] = sum(log.dialect.read(note).tokens for notes in fold.added.notes.values() for note in notes)
+        removed = self.additions.bare.tokens + log.tokens_read - job.frame.tokens - shown.tokens
         factor = (before - after) / removed if removed else job.scale.ratio  # so that the rows add up
         place = log.dialect.history_key if self.fields else "messages"
         return Report(
@@ -80,13 +96,15 @@ class Call:
             cuts=tuple([Cut(cut.tier, cut.what, cut.why, cut.count, round(cut.tokens * factor)) for cut in fold.cuts]),
             checkpoint=fold.checkpoint,
             checkpoint_tokens=round(fold.checkpoint_message(log.dialect).tokens * factor) if fold.checkpoint else 0,
+            added={what: round(tokens * factor) for what, tokens in added.items()},
             summary=decision.summary,
             mends=() if self.held_by else tuple([f"{place}[{at}]: {what}" for at, what in log.mends]),
             warnings=tuple(filter(None, (*job.budget.warnings, *self._warnings(decision), trouble))),
         )
 
     def _warnings(self, decision: Decision) -> list[str]:
-        warnings = list(decision.warnings)
+        skills = self.additions.supply.skills
+        warnings = [*decision.warnings, *dict.fromkeys(self.additions.warnings), *(skills.warnings if skills else ())]
         if self.guessed and decision.view.changed:
             warnings.append(f"the dialect was guessed to be {self.job.log.dialect.name}: name it if that is wrong")
         if any(cut.what.endswith("newest request") for cut in decision.fold.cuts):

@@ -11,6 +11,10 @@ from ctxfold.dialects.detect import named
 from ctxfold.folding import triggers
 from ctxfold.folding.checkpoint.session import SessionSummary
 from ctxfold.folding.decide import Decision, standing
+from ctxfold.folding.view import as_given
+from ctxfold.injection.instructions import Instructions
+from ctxfold.injection.selection import ToolSelection
+from ctxfold.injection.skills import Skills
 from ctxfold.manager import memory, tools
 from ctxfold.manager.billing import Billing
 from ctxfold.manager.call import Call
@@ -19,6 +23,8 @@ from ctxfold.manager.engine import Engine
 from ctxfold.manager.fitted import Fitted
 from ctxfold.manager.operations import Operations, logger
 from ctxfold.manager.records import Records, digest
+from ctxfold.manager.supply import Supply
+from ctxfold.manager.toolbox import Catalogs
 from ctxfold.policy import Policy, at_least
 from ctxfold.report import Totals
 from ctxfold.store.opening import open_store
@@ -43,6 +49,11 @@ class ContextManager:
         store: str | os.PathLike[str] | None = None,
         summarizer: AnySummarizer | None = None,
         recall: bool = False,
+        system: str | None = None,
+        instructions: Instructions | str | os.PathLike[str] | None = None,
+        skills: Sequence[str | os.PathLike[str]] | None = None,
+        select_tools: ToolSelection | bool = False,
+        cache_markers: bool = True,
         clock: Callable[[], float] = time.time,
     ) -> None:
         at_least(1, "window", window)
@@ -54,6 +65,7 @@ class ContextManager:
         policy = policy if isinstance(policy, Policy) else Policy() if policy is None else Policy.preset(policy)
         records = Records(open_store(store), clock)
         desk = Desk(getattr(summarizer, "window", None), shares_cache=getattr(summarizer, "shares_cache", False))
+        files = instructions if isinstance(instructions, Instructions | None) else Instructions(instructions)
         self._engine = Engine(
             window=window,
             reserve=reserve,
@@ -62,6 +74,9 @@ class ContextManager:
             policy=policy,
             tokenizer=tokenizer if callable(tokenizer) else load_tokenizer(tokenizer) if tokenizer else o200k,
             recall=recall,
+            cache_markers=cache_markers,
+            supply=Supply(system or "", files, Skills(skills) if skills else None, clock),
+            catalogs=Catalogs(ToolSelection() if select_tools is True else select_tools) if select_tools else None,
             records=records,
             desk=None if summarizer is None else desk,
         )
@@ -92,16 +107,17 @@ class ContextManager:
             self._do.warn(warning)
 
     def count(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> int:
-        """The size of `request` with nothing cut, in the model's tokens."""
-        job = self._engine.read(request, scope, dialect).job
-        return job.scale.tokens(job.frame.tokens + job.log.tokens_read)
+        """The size of `request` with nothing cut from its history, in the model's tokens."""
+        call = self._engine.read(request, scope, dialect)
+        history = as_given(call.job.log).tokens if call.held_by else call.job.log.tokens_read
+        return call.job.scale.tokens(call.job.frame.tokens + history)
 
     def needs_compaction(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> bool:
         """Whether `request`, seen through its latest fold, has reached a trigger."""
         call = self._engine.read(request, scope, dialect)
         if call.held_by:
             return False
-        now = standing(call.job, call.recorded)
+        now = standing(call.job, call.recorded, call.added)
         return bool(triggers.breach(call.job, now.view) or triggers.reached(call.job, now.fold, now.view))
 
     def compact(
@@ -157,7 +173,11 @@ class ContextManager:
         self, fitted: Fitted | Request, name: str, arguments: Mapping[str, Any] | str, *, scope: str | None = None
     ) -> str:
         """The result of the model's call to one of ctxfold's own tools."""
-        return tools.answer(self._engine, self._held(fitted, scope)[1], name, arguments)
+        return tools.answer(self._engine, *self._held(fitted, scope), name, arguments)
+
+    def load_skill(self, request: Request, name: str, *, scope: str | None = None, dialect: str | None = None) -> None:
+        """Add a skill to the end of this conversation, as if the model had loaded it. Later fits keep it."""
+        tools.load_skill(self._engine, self._engine.read(request, scope, dialect), name)
 
     def forget(self, fitted: Fitted | Request | None = None, scope: str | None = None) -> None:
         """Erase what is stored for that history, or else for that scope."""
@@ -176,4 +196,4 @@ class ContextManager:
         if isinstance(fitted, Fitted):
             return fitted._call, fitted._decision
         call = self._engine.read(fitted, scope, None)
-        return call, standing(call.job, call.recorded)
+        return call, standing(call.job, call.recorded, call.added)

@@ -9,7 +9,8 @@ from ctxfold.counting import calibration
 from ctxfold.counting.budget import Stated, budget
 from ctxfold.counting.models import describe
 from ctxfold.counting.tokens import Meter, Tokenizer
-from ctxfold.dialects import envelope
+from ctxfold.dialects import envelope, markers
+from ctxfold.dialects.anthropic import Anthropic
 from ctxfold.dialects.detect import detect, named
 from ctxfold.dialects.envelope import Frames
 from ctxfold.dialects.logs import Logs
@@ -20,8 +21,12 @@ from ctxfold.folding.fold import NO_FOLD, Fold
 from ctxfold.folding.job import Job
 from ctxfold.folding.marks import Marks
 from ctxfold.folding.view import as_given
+from ctxfold.injection.preamble import LOAD_SKILL
+from ctxfold.manager.additions import Additions
 from ctxfold.manager.call import Call
 from ctxfold.manager.records import Records, digest
+from ctxfold.manager.supply import Supply
+from ctxfold.manager.toolbox import Catalogs, offered, toolbox
 from ctxfold.policy import Policy, signature
 from ctxfold.recall.answers import TOOL
 from ctxfold.summaries.desk import Desk
@@ -39,6 +44,9 @@ class Engine:
     policy: Policy
     tokenizer: Tokenizer
     recall: bool
+    cache_markers: bool
+    supply: Supply
+    catalogs: Catalogs | None
     records: Records
     desk: Desk | None
     logs: Logs = field(default_factory=Logs)
@@ -53,17 +61,17 @@ class Engine:
         chosen = name or self.dialect
         kind, guessed = (named(chosen), False) if chosen else detect(request, model)
         dialect = kind(Meter(model, self.tokenizer), self.policy.is_request)
-        fields = {} if isinstance(request, list) else dict(request)
-        held_by = dialect.held_by_server(fields)
-        place = dialect.history_key if fields else "messages"
-        history = [] if held_by and not fields.get(place) else envelope.history(request, dialect)
+        fields = None if isinstance(request, list) else dict(request)
+        held_by = dialect.held_by_server(fields or {})
+        place = "messages" if fields is None else dialect.history_key
+        history = [] if held_by and fields and not fields.get(place) else list(envelope.history(request, dialect))
+        self.supply.strip(dialect, fields, history)
         if not history and not held_by:
             raise InvalidRequest(f"{place}: expected at least one message")
-        frame = self.frames.measure(fields, dialect)
-        tool = next((name for name in frame.tool_names if name.endswith(TOOL.name)), None)
-        if self.recall and fields and not tool:
-            tool, fields["tools"] = TOOL.name, [*(fields.get("tools") or ()), dialect.tool(TOOL)]
-            frame = self.frames.measure(fields, dialect)
+        frame = self.frames.measure(fields or [], dialect)
+        own = [TOOL] * self.recall + [LOAD_SKILL] * bool(self.supply.skills)
+        tools = toolbox(dialect, fields, frame.tool_names, own, None if held_by else self.catalogs)
+        tool = offered(TOOL, [*frame.tool_names, *(one.name for one in tools.own)])
         owner = digest(scope or "")
         # Stubs name the recall tool, so a fold holds only while the request offers it.
         log = self.logs.read(digest(scope or "", self._settings, tool or ""), dialect, history, place)
@@ -80,27 +88,44 @@ class Engine:
             drops_stale_thinking=bool(fields and dialect.after_rewrite(fields)),
             byte_limit=stated.bytes,
         )
-        return Call(fields or None, list(history), scope, owner, job, fold, reading, stated, guessed, held_by)
+        additions = Additions(self.supply, tools, self.frames, fields, frame)
+        added = additions.current(job, fold)
+        return Call(
+            fields=fields,
+            given=history,
+            scope=scope,
+            owner=owner,
+            job=additions.framed(job, added),
+            recorded=fold,
+            additions=additions,
+            added=added,
+            reading=reading,
+            stated=stated,
+            guessed=guessed,
+            held_by=held_by,
+            marks_cache=self.cache_markers and kind is Anthropic,
+        )
 
     def settle(self, call: Call, demand: str = "") -> Work[Decision]:
         """Decide, and record the decision. Of two that race, both take the one that was recorded first."""
         if call.held_by:
             reason = f"passed through: with {call.held_by}, the history is on the server"
-            return Decision(call.job, NO_FOLD, as_given(call.job.log), reason=reason)
+            return Decision(call.job, Fold(added=call.added), as_given(call.job.log), reason=reason)
         decision = yield from self._decide(call, call.job, call.recorded, demand)
         saved = not decision.new or self.records.save_fold(call.owner, decision, call.recorded)
         if saved is None:
             decision = yield from self._unsaved(call, decision, demand)
         elif not saved and (winner := self.records.fold(call.job.log)).id != call.recorded.id:
-            return (yield from self.settle(replace(call, recorded=winner)))
+            return (yield from self.settle(call.under(winner)))
         if self.desk and self.policy.prepare_summaries and self._nears_fold(decision):
             yield from self.desk.prepare(decision.job, decision.fold, decision.view, _extender(call, decision))
         return decision
 
     def _decide(self, call: Call, job: Job, recorded: Fold, demand: str) -> Work[Decision]:
-        now = decide.standing(job, recorded)
-        if reason := decide.due(now, demand):
-            plan = decide.propose(job, now, reason, by_hand=bool(demand))
+        now = decide.standing(job, recorded, call.added)
+        if reason := decide.due(now, demand) or self._cold(call, now):
+            added = call.additions.refreshed(job, call.added)
+            plan = decide.propose(call.additions.framed(job, added), added, now, reason, by_hand=bool(demand))
             if self.desk and job.marks.refs:
                 plan = yield from self.desk.add_to(plan, _extender(call, now))
             now = decide.conclude(plan)
@@ -113,6 +138,17 @@ class Engine:
         if decision.new:
             self.records.save_fold(call.owner, decision, prior, in_memory=True)
         return replace(decision, summary=first.summary, warnings=first.warnings)
+
+    def _cold(self, call: Call, now: Decision) -> str | None:
+        """Only Anthropic's cache is known to last no longer than it says."""
+        last, dialect = call.reading, call.job.log.dialect
+        if not (last and self.policy.fold_when_cold and self.policy.mode == "auto" and isinstance(dialect, Anthropic)):
+            return None
+        idle = self.records.clock() - last.at
+        if idle <= markers.FIVE_MINUTES or last.epoch != now.fold.epoch or not dialect.meter.model.is_claude:
+            return None
+        expired = idle > markers.lifetime(call.fields or {}, now.view.messages)
+        return triggers.cold(call.job, now.fold, now.view) if expired else None
 
     def _nears_fold(self, decision: Decision) -> bool:
         folds = self.policy.mode == "auto" and "compact" in self.policy.tiers

@@ -30,6 +30,11 @@ class Fitted:
         """The headers to send with `body`."""
         return self._http[1]
 
+    @property
+    def tools(self) -> tuple[str, ...]:
+        """The names of ctxfold's own tools in this request. Hand the model's calls to these to `call_tool`."""
+        return self._call.additions.toolbox.answered
+
     @cached_property
     def _http(self) -> tuple[Any, dict[str, str]]:
         return raw_http(self.request)

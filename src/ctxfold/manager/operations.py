@@ -8,9 +8,8 @@ from typing import Any
 from ctxfold.counting.budget import Stated
 from ctxfold.dialects import envelope
 from ctxfold.errors import ContextOverflow
-from ctxfold.folding.checkpoint.requests import earlier_requests
 from ctxfold.folding.checkpoint.scene import Scene
-from ctxfold.folding.checkpoint.session import SessionSummary, session
+from ctxfold.folding.checkpoint.session import SessionSummary, whole_session
 from ctxfold.folding.decide import Decision
 from ctxfold.folding.fold import Fold
 from ctxfold.folding.marks import Marks
@@ -19,7 +18,7 @@ from ctxfold.manager.billing import Billing, overflow_in
 from ctxfold.manager.call import Call
 from ctxfold.manager.engine import Engine
 from ctxfold.manager.fitted import Fitted
-from ctxfold.manager.recovery import SMALLER, prompt_size, taught
+from ctxfold.manager.recovery import SMALLER, is_plausible, prompt_size, taught
 from ctxfold.summaries.protocol import Work
 
 SUMMARY_TOKENS = 2_000
@@ -54,9 +53,7 @@ class Operations:
             scene = replace(scene, fold=replace(everything, summary=text))
             if warning:
                 self.warn(warning)
-        asked = earlier_requests(scene, int(room * 0.45))
-        task = "\n\n".join(asked.requests)
-        return session(scene, task, room - scene.tokens(task) - min(40, room // 4), reversed(asked.dropped))
+        return whole_session(scene, room)
 
     def recover(self, fitted: Fitted, error: Any) -> Work[Fitted | None]:
         if not (found := overflow_in(fitted, error)):
@@ -66,9 +63,11 @@ class Operations:
             raise ContextOverflow(f"with {old.held_by}, the history is on the server and cannot be made smaller")
         dialect = old.job.log.dialect
         asked = envelope.output_limit(fitted.request, dialect)
-        if counted := prompt_size(found, asked):
+        if (counted := prompt_size(found, asked)) and is_plausible(counted, refused):
             self.billing.calibrate(fitted, counted, 0, certain=True)
         stated = taught(old.stated, found, refused)
+        if found.limit:  # a stated limit holds even if nothing fits it, unlike one that is inferred
+            self.engine.records.save_stated(old.owner, dialect.meter, stated)
         call = self._again(old, stated)
         size = call.job.tokens(refused.view)
         # Where the output limit is what overflowed, lowering that costs no history.

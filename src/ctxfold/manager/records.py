@@ -53,14 +53,17 @@ class Records:
         log, fold = decision.job.log, decision.fold
         version = len(fold.family)
         rows = [Row("fold", log.chain[-1], fold.encode(), scope, fold.id, version)]
-        rows.append(Row("removed", fold.id.encode(), json.dumps([*removed(log, fold, prior)]).encode(), scope, fold.id))
+        # The new checkpoint can refer to anything that has left, so what earlier folds failed to save is saved now.
+        saved = in_memory or all(self._is_stored(name) for name in prior.family if name not in prior.inherited)
+        originals = [*removed(log, fold, prior if saved else NO_FOLD)]
+        rows.append(Row("removed", fold.id.encode(), json.dumps(originals).encode(), scope, fold.id))
         # The caller may go on from the fitted history. Its name then leads to what was removed, and no other does.
         if (name := chain_end(log.chain[0], decision.view.messages)) != log.chain[-1]:
             rows.append(Row("fold", name, fold.fed_back(len(decision.view.messages)).encode(), scope, fold.id))
         if in_memory:
             return self._unsaved.put(rows)
         for older in fold.inherited:  # a conversation that goes on keeps all its removed text from expiring
-            self._last("removed", [older.encode()])
+            self._is_stored(older)
         try:
             return self.store.put(rows)
         except StoreError as error:
@@ -103,6 +106,12 @@ class Records:
             self.store.forget(scope, keys, owners)
         except StoreError as error:
             raise ContextError(f"could not forget: {error}") from None
+
+    def _is_stored(self, fold: str) -> bool:
+        try:
+            return self.store.last("removed", [fold.encode()]) is not None
+        except StoreError:
+            return False  # the write that follows reports it
 
     def _last(self, kind: str, keys: Sequence[bytes]) -> Row | None:
         try:

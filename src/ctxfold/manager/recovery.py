@@ -25,3 +25,9 @@ def prompt_size(found: Overflow, asked: int | None) -> int | None:
     output = (asked or 0) if found.output is None else found.output
     size = found.sent - output if found.includes_output else found.sent
     return size if size > 0 else None
+
+
+def is_plausible(counted: int, refused: Decision) -> bool:
+    """Whether a tokenizer could explain the provider's count. Scaling by any other would wreck later estimates."""
+    raw = refused.job.frame.tokens + refused.view.tokens
+    return raw * 0.5 <= counted <= raw * 4 + 1_000

@@ -2,12 +2,20 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from ctxfold.folding.decide import Decision
+from ctxfold.errors import ContextError
+from ctxfold.folding.decide import Decision, recordable, standing
 from ctxfold.history import MARK
+from ctxfold.injection import preamble
+from ctxfold.injection.preamble import LOAD_SKILL
+from ctxfold.injection.selection import FIND_TOOLS
+from ctxfold.injection.skills import SkillError
+from ctxfold.manager.call import Call
 from ctxfold.manager.engine import Engine
 from ctxfold.manager.memory import recall
+from ctxfold.manager.supply import noted
 from ctxfold.recall.answers import TOOL
 
 
@@ -15,17 +23,48 @@ class _Mistake(Exception):
     pass
 
 
-def answer(engine: Engine, decision: Decision, name: str, arguments: Mapping[str, Any] | str) -> str:
-    if not name.endswith(TOOL.name):
+def answer(engine: Engine, call: Call, decision: Decision, name: str, arguments: Mapping[str, Any] | str) -> str:
+    if not name.endswith((TOOL.name, LOAD_SKILL.name, FIND_TOOLS.name)):
         raise ValueError(f"{name!r} is not one of ctxfold's tools")
     try:
         given = _parsed(arguments)
+        if name.endswith(LOAD_SKILL.name):
+            return _skill(engine, decision, _text(given, "name"), _text(given, "file") or None, _page(given))
         query, ref = _text(given, "query"), _text(given, "ref")
+        if name.endswith(FIND_TOOLS.name):
+            catalog = call.additions.toolbox.catalog
+            return catalog.search(query) if catalog else f"{MARK}every tool is already offered.]"
         if not (query or ref):
             raise _Mistake("give a ref or a query")
         return recall(engine.records, decision, query, ref, _page(given))
-    except _Mistake as mistake:
-        return f"{MARK}{mistake}.]"
+    except (_Mistake, SkillError) as mistake:
+        return f"{MARK}{str(mistake).removesuffix('.')}.]"
+
+
+def load_skill(engine: Engine, call: Call, name: str) -> None:
+    """For the caller. It goes into the history now, and into the system prompt at the next fold."""
+    job, added = call.job, call.added
+    text = engine.supply.skill(job, name)
+    name = engine.supply.skills.get(name).name if engine.supply.skills else name
+    if call.held_by:
+        raise ContextError(f"with {call.held_by} the history is on the server, so a skill cannot be added to it")
+    if _is_loaded(standing(job, call.recorded, added), text):
+        return
+    added = noted(added, job, job.log.dialect.user_message(preamble.note(text)))
+    now = standing(job, call.recorded, replace(added, skills=[*(one for one in added.skills if one != name), name]))
+    now = replace(now, fold=recordable(now, call.recorded))
+    if engine.records.save_fold(call.owner, now, call.recorded) is None:
+        engine.records.save_fold(call.owner, now, call.recorded, in_memory=True)
+
+
+def _skill(engine: Engine, decision: Decision, name: str, file: str | None, page: int) -> str:
+    text = engine.supply.skill(decision.job, name, file, page)
+    return f"{MARK}that is already loaded, above.]" if _is_loaded(decision, text) else text
+
+
+def _is_loaded(decision: Decision, text: str) -> bool:
+    shown = (part.text for message in decision.view.messages for part in message.parts)
+    return any(text in one for one in (*decision.fold.added.sections.values(), *shown))
 
 
 def _parsed(arguments: Mapping[str, Any] | str) -> Mapping[str, Any]:
