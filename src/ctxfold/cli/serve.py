@@ -1,0 +1,66 @@
+"""`ctxfold serve`."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from ctxfold.errors import ContextError
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    variable = f"CTXFOLD_{name.upper().replace('-', '_')}"
+    return typer.Option(f"--{name}", metavar=metavar, envvar=variable, help=text, show_default=False)
+
+
+_MARKERS = typer.Option(
+    "--cache-markers/--no-cache-markers",
+    envvar="CTXFOLD_CACHE_MARKERS",
+    help="Add cache markers to Anthropic requests that have none. On by default.",
+    show_default=False,
+)
+
+
+# Every default is None, so that the file can fill in what the flags and the environment leave out.
+def serve(
+    upstream: Annotated[str | None, _option("upstream", "URL", "The provider, with or without /v1.")] = None,
+    config: Annotated[str | None, _option("config", "FILE", "A TOML file of these settings.")] = None,
+    host: Annotated[str | None, _option("host", "ADDRESS", "127.0.0.1 by default. Others need a token.")] = None,
+    port: Annotated[int | None, _option("port", "PORT", "8787 by default; 0 for any that is free.")] = None,
+    window: Annotated[int | None, _option("window", "TOKENS", "The context window, for every model.")] = None,
+    reserve: Annotated[int | None, _option("reserve", "TOKENS", "How much of it to leave for the reply.")] = None,
+    policy: Annotated[str | None, _option("policy", "NAME", "simple, medium, complex or large.")] = None,
+    cache_markers: Annotated[bool | None, _MARKERS] = None,
+    store: Annotated[str | None, _option("store", "PATH", "A SQLite file or a store's URL.")] = None,
+    summarizer: Annotated[str | None, _option("summarizer", "MODEL", "The model that writes summaries.")] = None,
+    summarizer_url: Annotated[str | None, _option("summarizer-url", "URL", "Its server, if not the upstream.")] = None,
+    timeout: Annotated[float | None, _option("timeout", "SECONDS", "Upstream silence to allow: 600.")] = None,
+    max_body: Annotated[float | None, _option("max-body", "MIB", "The largest request to take: 64.")] = None,
+) -> None:
+    """Run a proxy that fits every request on its way to the provider.
+
+    Secrets have no flags, since other users can read a command line: CTXFOLD_TOKEN is the access token, and
+    CTXFOLD_SUMMARIZER_KEY is the key for --summarizer-url.
+    """
+    given = dict(locals())
+    given |= {name: os.environ.get(f"CTXFOLD_{name.upper()}") or None for name in ("token", "summarizer_key")}
+    with needing("proxy"):
+        from ctxfold.proxy import server, settings
+
+    checked = settings.load(given.pop("config"), given)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("ctxfold.proxy").setLevel(logging.INFO)
+    server.run(checked)
+
+
+@contextmanager
+def needing(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        if (error.name or "ctxfold").startswith("ctxfold"):
+            raise
+        raise ContextError(f"{error.name} is missing: in ctxfold's folder, run pip install '.[{extra}]'") from None

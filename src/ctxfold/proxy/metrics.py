@@ -1,0 +1,49 @@
+"""What the proxy counts. No label comes from a request, so callers cannot make the list grow."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from ctxfold.history import Usage
+
+logger = logging.getLogger("ctxfold.proxy")
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = own = CollectorRegistry()
+        ProcessCollector(registry=own)
+        self.requests = Counter("ctxfold_requests", "Calls to a model.", ["dialect", "action"], registry=own)
+        self.tokens = Counter("ctxfold_tokens", "Tokens, as counted and as billed.", ["kind"], registry=own)
+        self.folds = Counter("ctxfold_folds", "Folds, by the last tier that each needed.", ["tier"], registry=own)
+        self.failures = Counter("ctxfold_failures", "Failures, by where they were.", ["where"], registry=own)
+        self.added = Histogram("ctxfold_added_seconds", "Time spent on a call here.", buckets=_SECONDS, registry=own)
+        self.open = Gauge("ctxfold_open_requests", "Requests that are being answered.", registry=own)
+        self._cache_share = Gauge("ctxfold_cache_share", "Cached tokens over all billed input.", registry=own)
+        self._billed = self._cached = 0
+        for where in ("ctxfold", "upstream", "store"):
+            self.failures.labels(where)
+
+    def bill(self, usage: Usage) -> None:
+        for kind, tokens in (("billed", usage.input), ("cached", usage.cached), ("output", usage.output)):
+            self.tokens.labels(kind).inc(max(tokens, 0))
+        self._billed += usage.input
+        self._cached += usage.cached
+        self._cache_share.set(self._cached / max(self._billed, 1))
+
+    def upstream_failed(self, failure: Exception) -> None:
+        self.failures.labels("upstream").inc()
+        logger.warning("%s", str(failure).removeprefix("ctxfold: "))
+
+    @contextmanager
+    def forgiving(self, what: str) -> Iterator[None]:
+        """A fault of ours is logged and counted, and the caller's request goes on."""
+        try:
+            yield
+        except Exception:
+            self.failures.labels("ctxfold").inc()
+            logger.exception("could not %s", what)

@@ -1,0 +1,117 @@
+"""Puts the proxy together, listens, and stops without cutting a stream."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+import platformdirs
+from aiohttp import web
+
+from ctxfold.errors import ContextError
+from ctxfold.manager import ContextManager
+from ctxfold.proxy.app import App
+from ctxfold.proxy.exchange import Services
+from ctxfold.proxy.fitter import Fitter
+from ctxfold.proxy.metrics import Metrics, logger
+from ctxfold.proxy.settings import Settings
+from ctxfold.proxy.summarizer import Summarizer
+from ctxfold.proxy.upstream import Upstream, client
+from ctxfold.proxy.windows import Windows
+from ctxfold.store.base import StoreError
+
+_THREADS = 32  # a few long folds, or a slow store, must not hold up every other request
+_BACKLOG = 1_024
+
+
+def _without_error_text(record: logging.LogRecord) -> bool:
+    """aiohttp quotes the line of a request that it could not parse, and that line can hold a key."""
+    if record.exc_info and record.exc_info[0]:
+        record.msg, record.args = f"{record.getMessage()}: {record.exc_info[0].__name__}", ()
+        record.exc_info = None
+    return True
+
+
+_http_logger = logger.getChild("http")
+_http_logger.addFilter(_without_error_text)
+
+
+@asynccontextmanager
+async def listening(settings: Settings) -> AsyncIterator[str]:
+    """Serves for the length of the block, and gives the proxy's URL. Open requests finish before it returns."""
+    async with AsyncExitStack() as stack:
+        session = await stack.enter_async_context(client(settings.timeout))
+        upstream, metrics = Upstream(settings.upstream, session), Metrics()
+        manager = _manager(settings, Summarizer(settings, session) if settings.summarizer else None)
+        store = manager._engine.records.store
+        stack.callback(store.close)
+        try:
+            store.last("fold", [b""])  # a wrong path or password should show now
+        except StoreError as error:
+            raise ContextError(f"store: {error}") from None
+        manager.count([{"role": "user", "content": "Load the tokenizer before a request has to wait for it."}])
+        fitter = Fitter(manager, metrics)
+        app = App(settings, Services(upstream, fitter, Windows(upstream, fitter), metrics))
+        server = web.Server(
+            app.handle,
+            handler_cancellation=True,
+            auto_decompress=False,
+            access_log=None,  # a query can hold a key
+            logger=_http_logger,
+            max_field_size=2**16,
+            read_bufsize=2**20,
+        )
+        runner = web.ServerRunner(server, shutdown_timeout=0.5)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        site = web.TCPSite(runner, settings.host, settings.port, backlog=_BACKLOG)
+        await site.start()
+        host, port = runner.addresses[0][:2]
+        yield f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        await site.stop()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(app.drain(), settings.timeout)
+
+
+def run(settings: Settings) -> None:
+    """Serve until a signal says to stop. A second signal does not wait for streams."""
+    # While a fold runs in a thread, the event loop waits this long for its turn after every read and write.
+    sys.setswitchinterval(0.0005)
+    with suppress(asyncio.CancelledError):
+        asyncio.run(_serve(settings))
+
+
+async def _serve(settings: Settings) -> None:
+    loop, task, stop = asyncio.get_running_loop(), asyncio.current_task(), asyncio.Event()
+    loop.set_default_executor(ThreadPoolExecutor(_THREADS))
+
+    def on_signal() -> None:
+        if stop.is_set() and task:
+            task.cancel()
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(on_signal))
+    async with listening(settings) as url:
+        gc.freeze()  # or every full collection would stop the streams to walk all the modules
+        logger.info("listening on %s for %s", url, settings.upstream)
+        await stop.wait()
+        logger.info("stopping once the open requests have finished")
+
+
+def _manager(settings: Settings, summarizer: Summarizer | None) -> ContextManager:
+    try:
+        return ContextManager(
+            settings.window,
+            settings.reserve,
+            policy=settings.policy,
+            store=settings.store or platformdirs.user_data_path("ctxfold", appauthor=False) / "proxy.db",
+            summarizer=summarizer,
+            cache_markers=settings.cache_markers,
+        )
+    except ValueError as error:
+        raise ContextError(str(error)) from None

@@ -1,0 +1,87 @@
+"""The one server that requests go to, and the headers that go with them."""
+
+import asyncio
+import io
+import re
+from collections.abc import Mapping
+
+import aiohttp
+from multidict import CIMultiDict
+from yarl import URL
+
+from ctxfold.proxy.errors import UpstreamFailed
+from ctxfold.proxy.settings import TOKEN_HEADER, is_loopback
+
+ROUTES = {"chat": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
+COUNT_ROUTE = "/messages/count_tokens"
+FAILURES = (aiohttp.ClientError, TimeoutError)
+
+_NOT_RELAYED = {
+    *("connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"),
+    *("te", "trailer", "transfer-encoding", "upgrade", "expect", "host", "content-length", TOKEN_HEADER),
+}
+_ONE_WRITE = 2**20  # bytes. A larger body goes in pieces, between which other streams get their turn.
+_CONNECT_SECONDS = 15
+_IDLE_SECONDS = 4  # local servers close an idle connection at 5, and a POST that meets that cannot be sent again
+
+
+def client(timeout: float) -> aiohttp.ClientSession:
+    """It keeps no cookies, which would pass from one caller to the next, and it adds no headers."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=timeout),
+        skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
+        max_field_size=2**16,
+    )
+
+
+def relayed(headers: Mapping[str, str], *without: str) -> CIMultiDict[str]:
+    """All but those that belong to one connection."""
+    named = ",".join(value for name, value in headers.items() if name.lower() == "connection")
+    dropped = {*_NOT_RELAYED, *without, *(name.strip() for name in named.lower().split(","))}
+    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
+
+
+class Upstream:
+    def __init__(self, url: str, session: aiohttp.ClientSession) -> None:
+        parsed = URL(url)
+        self._session = session
+        self._given = str(parsed).rstrip("/")
+        self._root = self._given.removesuffix("/v1") if parsed.path.rstrip("/").endswith("/v1") else self._given
+        # Such as /api/paas/v4 or /v1beta/openai, which stands where others have /v1.
+        self._own_version = self._root == self._given and bool(re.search(r"/v\d+[a-z\d]*(/|$)", parsed.path))
+        self.is_local = parsed.scheme == "http" or is_loopback(parsed.host or "")
+
+    def url(self, target: str) -> URL:
+        """`target` is a path and a query. It begins with a slash, so it cannot change the host."""
+        if self._own_version and target.startswith("/v1/"):
+            target = target.removeprefix("/v1")
+        lacks_version = target.partition("?")[0] in (*ROUTES.values(), COUNT_ROUTE, "/models")
+        return URL((self._given if lacks_version else self._root) + target, encoded=True)
+
+    async def send(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes = b"", *, decode: bool = True
+    ) -> aiohttp.ClientResponse:
+        """The response, once its headers are in. The caller releases it."""
+        try:
+            # The session's clock starts only when the body has gone, which it never does if nothing reads it.
+            async with asyncio.timeout(self._session.timeout.sock_read):
+                return await self._session.request(
+                    method,
+                    self.url(target),
+                    headers=headers,
+                    data=io.BytesIO(body) if len(body) > _ONE_WRITE else body or None,
+                    allow_redirects=False,
+                    auto_decompress=decode,
+                )
+        except FAILURES as error:
+            raise UpstreamFailed.of(error) from None
+
+
+async def content(response: aiohttp.ClientResponse) -> bytes:
+    try:
+        async with response:
+            return await response.read()
+    except FAILURES as error:
+        raise UpstreamFailed.of(error) from None

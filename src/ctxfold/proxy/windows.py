@@ -1,0 +1,70 @@
+"""Asks a local server for the window that it really has, which is often far below the model's."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
+
+from ctxfold.dialects.base import number
+from ctxfold.proxy.bodies import dumps, loads
+from ctxfold.proxy.errors import UpstreamFailed
+from ctxfold.proxy.fitter import Fitter
+from ctxfold.proxy.upstream import Upstream, content
+
+_ASK_SECONDS, _LOAD_SECONDS = 2, 300
+_KEEP_SECONDS, _RETRY_SECONDS = 60, 5  # a server can be started again with another window
+_MOST_KEPT = 4_096
+
+
+class Windows:
+    def __init__(self, upstream: Upstream, fitter: Fitter) -> None:
+        self._upstream, self._fitter = upstream, fitter
+        self._known: dict[tuple[str, str], tuple[float, int | None]] = {}  # when to ask again, and the last answer
+
+    async def learn(self, scope: str, model: object, credentials: Mapping[str, str]) -> None:
+        if not self._upstream.is_local or not isinstance(model := model or "", str) or len(model) > 1_000:
+            return
+        due, last = self._known.get((scope, model), (0.0, None))
+        if time.monotonic() < due:
+            return
+        try:
+            window, keep = await self._ask(model, credentials), _KEEP_SECONDS
+        except (UpstreamFailed, TimeoutError):
+            window, keep = None, _RETRY_SECONDS
+        if window:
+            await asyncio.to_thread(self._fitter.state_window, scope, model, window, is_news=window != last)
+        self._known[scope, model] = (time.monotonic() + keep, window or last)
+        if len(self._known) > _MOST_KEPT:
+            del self._known[next(iter(self._known))]
+
+    async def _ask(self, model: str, headers: Mapping[str, str]) -> int | None:
+        if window := number(_entry(await self._get("/v1/models", headers), "data", "id", model), "max_model_len"):
+            return window  # vLLM
+        props = await self._get(f"/props?model={quote(model, safe='', errors='replace')}", headers)
+        if window := number(props, "default_generation_settings", "n_ctx"):
+            return window  # llama.cpp, for one slot
+        return await self._ollama(model, headers)
+
+    async def _ollama(self, model: str, headers: Mapping[str, str]) -> int | None:
+        names = (model, f"{model}:latest")
+        if "models" not in (running := await self._get("/api/ps", headers)):
+            return None
+        if not _entry(running, "models", "name", *names):
+            # It settles the window as it loads the model, which the request was about to make it do anyway.
+            async with asyncio.timeout(_LOAD_SECONDS):
+                sent, load = {**headers, "content-type": "application/json"}, dumps({"model": model, "stream": False})
+                await content(await self._upstream.send("POST", "/api/generate", sent, load))
+            running = await self._get("/api/ps", headers)
+        return number(_entry(running, "models", "name", *names), "context_length") or None
+
+    async def _get(self, target: str, headers: Mapping[str, str]) -> dict[str, Any]:
+        async with asyncio.timeout(_ASK_SECONDS):
+            response = await self._upstream.send("GET", target, headers)
+            data = loads(await content(response))
+        return data if response.status == 200 and isinstance(data, dict) else {}
+
+
+def _entry(answer: dict[str, Any], listing: str, key: str, *names: str) -> dict[str, Any]:
+    entries = answer[listing] if isinstance(answer.get(listing), list) else []
+    return next((entry for entry in entries if isinstance(entry, dict) and entry.get(key) in names), {})
