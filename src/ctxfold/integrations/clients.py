@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 BETA = "anthropic-beta"
+WRAPPING = "_ctxfold"  # the attribute in which a wrapped client holds its settings
 
 
 def sdk_of(client: object) -> str | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial, wraps
 from typing import Any, TypeVar
 
-from ctxfold.integrations.clients import at_once, is_async, sdk_of, unwrapped
+from ctxfold.integrations.clients import WRAPPING, at_once, is_async, sdk_of, unwrapped
 from ctxfold.integrations.exchange import Exchange
 from ctxfold.manager import ContextManager
 
@@ -31,7 +31,7 @@ def wrap(client: Client, ctx: ContextManager | None = None, *, scope: Scope = No
         raise TypeError(f"ctx must be a ContextManager, not {type(ctx).__name__}")
     if not (isinstance(scope, str | None) or callable(scope)):
         raise TypeError(f"scope must be a string or a function, not {type(scope).__name__}")
-    if earlier := vars(client).get("_ctxfold"):
+    if earlier := vars(client).get(WRAPPING):
         ctx, scope = ctx or earlier.ctx, earlier.scope if scope is None else scope
     return _Wrapping(ctx or ContextManager(), scope).put_on(unwrapped(client))
 
@@ -58,5 +58,5 @@ class _Wrapping:
         def derive(**options: Any) -> Any:
             return self.put_on(copy(**options))
 
-        vars(sdk).update(request=request, copy=derive, with_options=derive, _ctxfold=self)
+        vars(sdk).update({"request": request, "copy": derive, "with_options": derive, WRAPPING: self})
         return client
