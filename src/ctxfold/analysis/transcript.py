@@ -1,7 +1,7 @@
 """A conversation as the engine reads it: counted, mended, and cut into its calls."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from math import ceil
@@ -12,6 +12,8 @@ from ctxfold.folding.checkpoint.scene import clip
 from ctxfold.folding.job import Job
 from ctxfold.history import Kind, Message, Step
 from ctxfold.manager import ContextManager
+
+_MOST_UNLOGGED = 2_000_000  # more than any window holds
 
 
 @dataclass(frozen=True)
@@ -64,12 +66,27 @@ class Transcript:
         return min(bisect_left(self._logged_ends, step.start), len(self._logged_ends) - 1) + 1
 
     @cached_property
+    def compactions(self) -> list[int]:
+        """The number of the first call after each of the agent's own."""
+        places = (bisect_left(self._logged_ends, end) for end in self.conversation.compactions)
+        return [at + 1 for at in places if at < len(self.ends)]
+
+    @cached_property
     def unlogged(self) -> int:
         """What the first bill has beyond the log. Most agents log neither their tools nor their system prompt."""
         compacted = min(self.conversation.compactions, default=len(self.job.log) + 1)
         calls = enumerate(self.conversation.calls)
         gaps = (call.usage.input - self.size(at) for at, call in calls if call.usage and call.end < compacted)
-        return max(next(gaps, 0), 0)
+        return min(max(next(gaps, 0), 0), _MOST_UNLOGGED)
+
+    @cached_property
+    def as_billed(self) -> Conversation:
+        """With a system prompt that is longer by what is unlogged, since that took its share of the window too."""
+        if not self.unlogged:
+            return self.conversation
+        request, key = self.conversation.request, self.job.log.dialect.system_key
+        filler = " x" * round(self.unlogged / self.job.scale.ratio)
+        return replace(self.conversation, request={**request, key: request.get(key, "") + filler})
 
 
 def opening(conversation: Conversation) -> str:

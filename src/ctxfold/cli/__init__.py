@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from ctxfold.cli import demo, fit, mcp, serve, skills, store, summarize
+from ctxfold.cli import demo, fit, inspect, mcp, replay, serve, skills, store, summarize
 from ctxfold.errors import ContextError
 
 app = typer.Typer(
@@ -16,7 +16,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, fit.fit, fit.count, summarize.summarize, store.store, skills.skills, serve.serve, mcp.mcp):
+for command in (
+    demo.demo,
+    fit.fit,
+    fit.count,
+    summarize.summarize,
+    inspect.inspect,
+    replay.replay,
+    store.store,
+    skills.skills,
+    serve.serve,
+    mcp.mcp,
+):
     app.command()(command)
 
 

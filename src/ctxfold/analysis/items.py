@@ -1,0 +1,55 @@
+"""The parts of a step, named so that a person can tell which is which."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ctxfold.folding.actions import Action, actions
+from ctxfold.folding.checkpoint.scene import clip
+from ctxfold.history import Kind, Part, Step
+
+_WIDTH = 110
+_PATH = 36
+_KINDS = {
+    Kind.TEXT: "assistant text",
+    Kind.REQUEST: "user requests",
+    Kind.NOTE: "harness notes",
+    Kind.CALL: "tool calls",
+    Kind.RESULT: "tool results",
+    Kind.REASONING: "reasoning",
+    Kind.MEDIA: "media",
+}
+
+
+class Item(NamedTuple):
+    part: Part
+    kind: str
+    action: Action | None  # the call that it is, or that it answers
+
+    @property
+    def label(self) -> str:
+        if self.action and self.part.kind is not Kind.TEXT:
+            return about(self.action)
+        return str(self.part.media) if self.part.media else clip(self.part.text, _WIDTH)
+
+
+def items(step: Step) -> Iterator[Item]:
+    owners = {id(part): action for action in actions(step) for part in (action.call, action.result)}
+    for message in step.messages:
+        for part in message.parts:
+            action = owners.get(id(part))
+            kind = "tool results" if action and part is action.result else _KINDS.get(part.kind, "other")
+            yield Item(part, "system prompt" if message.role == "system" else kind, action)
+
+
+def about(action: Action) -> str:
+    paths = action.writes or action.reads
+    subject = action.command or ", ".join(map(short_path, paths)) or " ".join(map(str, action.arguments.values()))
+    return f"{clip(action.tool, 40)} {clip(subject, _WIDTH)}".rstrip()
+
+
+def short_path(path: str) -> str:
+    """The end of a path says more than its start."""
+    if len(path) <= _PATH:
+        return path
+    tail = path[-_PATH:]
+    return "..." + tail[max(tail.find("/"), 0) :]

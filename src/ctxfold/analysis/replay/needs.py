@@ -1,0 +1,48 @@
+"""What each of the agent's steps took from its history, so that a replay can tell when that was out of view."""
+
+from ctxfold.analysis.replay.screen import Screen, Texts
+from ctxfold.analysis.transcript import Transcript
+from ctxfold.dialects.plain import dumps
+from ctxfold.folding.actions import actions, readable
+from ctxfold.folding.checkpoint.names import names, names_by_part
+from ctxfold.history import Step
+
+_SHORTEST_LINE = 20  # a shorter one, such as `return None`, can be written without being seen
+
+
+class Needs:
+    """A step needs the names in its tool calls and the lines that its edits replace, if they came up before."""
+
+    def __init__(self, transcript: Transcript, texts: Texts) -> None:
+        self._transcript, self._texts = transcript, texts
+        self._names: list[list[str]] = [[] for _ in transcript.ends]
+        self._lines: list[list[str]] = [[] for _ in transcript.ends]
+        self._came_up: dict[tuple[int, str], bool] = {}
+        frame = transcript.conversation.request_at(0)
+        always = set(names(dumps(frame).replace("\\n", " ")))  # the system prompt and the tools never leave
+        seen: set[str] = set()
+        for step in transcript.steps if transcript.ends else ():
+            if actions(step):
+                self._add(step, seen, always)
+            for _, found in names_by_part(step):
+                seen.update(found)
+
+    def missed(self, call: int, screen: Screen) -> list[str]:
+        lost = [name for name in self._names[call] if not screen.shows(name)]
+        return lost + [line for line in self._lines[call] if not screen.shows(line) and self._was_seen(call, line)]
+
+    def _add(self, step: Step, seen: set[str], always: set[str]) -> None:
+        call, done = self._transcript.call_of(step) - 1, actions(step)
+        if step.start < self._transcript.conversation.calls[call].end:  # no model call wrote it
+            return
+        used = names("\n".join(action.command or readable(action.call) for action in done))
+        lines = (line.strip() for action in done for change in action.changes for line in change.old.split("\n"))
+        self._names[call] += [name for name in used if name in seen and name not in always]
+        self._lines[call] += [line for line in dict.fromkeys(lines) if len(line) >= _SHORTEST_LINE]
+
+    def _was_seen(self, call: int, line: str) -> bool:
+        """Asked only of lines that are out of view, which are too few to be worth an index."""
+        if (call, line) not in self._came_up:
+            messages, earlier = self._transcript.messages, reversed(range(self._transcript.ends[call]))
+            self._came_up[call, line] = any(line in self._texts.of(messages[at]) for at in earlier)
+        return self._came_up[call, line]

@@ -1,0 +1,89 @@
+"""What the model has in view, from one call to the next."""
+
+from collections.abc import Iterable, Sequence
+
+from ctxfold.folding.actions import readable
+from ctxfold.history import Kind, Message
+
+
+class Texts:
+    """Each message's text, free of JSON's escapes. Policies send the same messages, so they share one of these."""
+
+    def __init__(self) -> None:
+        self._by_origin: dict[int, str] = {}
+
+    def of(self, message: Message) -> str:
+        if message.origin is None:
+            return _text(message)
+        if (text := self._by_origin.get(message.origin)) is None:
+            text = self._by_origin[message.origin] = _text(message)
+        return text
+
+
+class Screen:
+    """It changes in place, so that a call costs only as much as is new in it."""
+
+    def __init__(self, texts: Texts) -> None:
+        self.messages: list[Message] = []
+        self.kept = 0  # the tokens at its start that are as they were at the last call
+        self.valid = True
+        self._texts = texts
+        self._tokens, self._bytes = [0], [0]
+        self._found: set[str] = set()
+
+    @property
+    def tokens(self) -> int:
+        return self._tokens[-1]
+
+    @property
+    def bytes(self) -> int:
+        return self._bytes[-1]
+
+    def extend(self, messages: Iterable[Message]) -> None:
+        """With whole steps, which leave it as valid as it was."""
+        self.kept = self.tokens
+        for message in messages:
+            self.messages.append(message)
+            self._tokens.append(self._tokens[-1] + message.tokens)
+            self._bytes.append(self._bytes[-1] + message.bytes)
+
+    def replace(self, messages: Sequence[Message], before: int | None = None) -> None:
+        """`before` is how many messages the last call had, if it has been extended since."""
+        before = len(self.messages) if before is None else before
+        pairs = enumerate(zip(self.messages[:before], messages, strict=False))
+        same = next((at for at, (old, new) in pairs if old.data != new.data), min(before, len(messages)))
+        if same < before:
+            self._found.clear()
+        del self.messages[same:], self._tokens[same + 1 :], self._bytes[same + 1 :]
+        self.extend(messages[same:])
+        self.valid = is_paired(messages)
+
+    def shows(self, text: str) -> bool:
+        if text not in self._found:
+            for message in reversed(self.messages):
+                if text in self._texts.of(message):
+                    break
+            else:
+                return False
+            self._found.add(text)
+        return True
+
+
+def is_paired(messages: Iterable[Message]) -> bool:
+    """Whether each result follows its call, and each call has its result. Every provider insists on that."""
+    waiting: set[str] = set()
+    for message in messages:
+        for part in message.parts:
+            if not part.call_id:
+                continue
+            if part.kind is Kind.CALL and not part.hosted:
+                waiting.add(part.call_id)
+            elif part.kind is Kind.RESULT and part.call_id not in waiting:
+                return False
+            else:
+                waiting.discard(part.call_id)
+    return not waiting
+
+
+def _text(message: Message) -> str:
+    return "\n".join([readable(part) for part in message.parts if part.kind is not Kind.MEDIA])

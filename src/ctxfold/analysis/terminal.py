@@ -1,0 +1,165 @@
+"""Inspections and replays as tables. Whatever comes from a log passes through `_cell`, so it stays text."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ctxfold.analysis.bills import Recorded
+from ctxfold.analysis.inspection import LISTED, UNLOGGED, Inspection, Share
+from ctxfold.analysis.items import short_path
+from ctxfold.analysis.replay import Replay, Run
+from ctxfold.analysis.replay.policies import PRESETS
+from ctxfold.injection.disk import printable
+
+_BAR = 20
+_GROWTH_ROWS = 10
+
+
+class Terminal:
+    def __init__(self) -> None:
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        self._unicode = self._console.encoding.startswith("utf")
+
+    def inspection(self, found: Inspection) -> None:
+        self._heading(found.name, found.format, found.model, f"{found.messages:,} messages", f"{found.calls:,} calls")
+        total = Share("total", found.tokens, sum(share.sent for share in found.kinds))
+        self._shares("Where the tokens are", [*found.kinds, total], found.tokens)
+        if any(share.name == UNLOGGED for share in found.kinds):
+            self._say(f'"{UNLOGGED}" is the first bill less what the log holds: mostly tools and system prompt.', "dim")
+        self._shares("Results by tool", found.results_by_tool[:LISTED], found.tokens)
+        largest = [(one.tokens, one.call, one.kind, one.label) for one in found.largest]
+        self._table("Largest items", (">tokens", ">call", "kind", "*what"), largest)
+        reads = [(one.tokens, one.reads, one.identical, short_path(one.path)) for one in found.repeated_reads]
+        self._table("Repeated reads", (">tokens read again", ">reads", ">identical", "*file"), reads)
+        self._growth(found)
+        self._recorded(found.recorded)
+
+    def replays(self, replays: Sequence[Replay]) -> None:
+        for one in replays:
+            self._heading(one.name, one.format, one.model, f"{one.calls:,} calls", f"a budget of {one.budget:,} tokens")
+            self._runs([[run] for run in one.runs], one.calls, one.recorded)
+            if one.unlogged_tokens:
+                self._say(f"Each call has {one.unlogged_tokens:,} tokens added that were billed but not logged.", "dim")
+            if one.runs[0].cost is None:
+                self._say("No price is listed for this model. Name one with --model.", "dim")
+            presets = [run for run in one.runs if run.policy in PRESETS]
+            if presets and not any(run.folds or run.oversize_calls for run in presets):
+                self._say("Nothing was folded at this size. Try a smaller --window.", "dim")
+            self._console.print()
+        if len(replays) > 1:
+            calls = sum(one.calls for one in replays)
+            self._heading(f"All {len(replays):,} logs", f"{calls:,} calls")
+            self._runs(list(zip(*(one.runs for one in replays), strict=True)), calls, None)
+            self._console.print()
+        self._say("missed: calls whose next step used a name or a line that had left the context.", "dim")
+
+    def _runs(self, policies: Sequence[Sequence[Run]], calls: int, recorded: Recorded | None) -> None:
+        rows: list[Sequence[object]] = []
+        for runs in policies:
+            sent, missed = sum(run.input_tokens for run in runs), sum(run.missed_calls for run in runs)
+            costs = [run.cost for run in runs]
+            rows.append(
+                (
+                    runs[0].policy,
+                    sent,
+                    max(run.peak_tokens for run in runs),
+                    f"{sum(run.cached_tokens for run in runs) / max(sent, 1):.0%}",
+                    _money(None if None in costs else sum(filter(None, costs))),
+                    sum(run.folds for run in runs),
+                    sum(run.invalid_calls for run in runs),
+                    sum(run.oversize_calls for run in runs),
+                    f"{missed / max(calls, 1):.1%}",
+                )
+            )
+        if recorded:
+            hits = f"{recorded.cached_tokens / recorded.input_tokens:.0%}"
+            rows.append(("as logged", recorded.input_tokens, recorded.peak_tokens, hits, _money(recorded.cost)))
+        columns = ("policy", ">tokens", ">peak", ">cached", ">cost", ">folds", ">invalid", ">oversize", ">missed")
+        self._table("", columns, rows)
+
+    def _shares(self, title: str, shares: Sequence[Share], total: int) -> None:
+        rows = [
+            (
+                one.name[:32],
+                one.tokens,
+                f"{one.tokens / max(total, 1):.0%}",
+                one.sent,
+                "" if one.name == "total" else self._bar(one.tokens, total),
+            )
+            for one in shares
+        ]
+        self._table(title, ("", ">tokens", ">share", ">over all calls", "*"), rows)
+
+    def _growth(self, found: Inspection) -> None:
+        sizes, billed = found.growth, any(found.billed)
+        shown = sorted({round(row * (len(sizes) - 1) / (_GROWTH_ROWS - 1)) for row in range(_GROWTH_ROWS) if sizes})
+        rows = [
+            (at + 1, sizes[at], *[found.billed[at] or ""] * billed, self._bar(sizes[at], sizes[-1])) for at in shown
+        ]
+        self._table("Growth by call", (">call", ">tokens", *[">billed"] * billed, "*"), rows)
+        if found.compactions:
+            self._say(f"The agent compacted before {_calls(found.compactions)}, so its bills are lower after.", "dim")
+
+    def _recorded(self, recorded: Recorded | None) -> None:
+        if not recorded:
+            self._console.print()
+            self._say("The log records no usage.", "dim")
+            return
+        misses = recorded.cache_misses
+        rows = [
+            ("input", recorded.input_tokens, ""),
+            ("read from the cache", recorded.cached_tokens, f"{recorded.cached_tokens / recorded.input_tokens:.1%}"),
+            ("written to the cache", recorded.cache_written_tokens, ""),
+            ("output", recorded.output_tokens, ""),
+            ("cache misses", len(misses), f"at {_calls(misses)}" if misses else ""),
+            ("cost", _money(recorded.cost), "as logged" if recorded.cost_is_logged else "at list prices"),
+        ]
+        self._table(f"Recorded usage, over {recorded.calls:,} calls", ("", ">", "*"), rows)
+
+    def _table(self, title: str, columns: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+        """A column's name begins with > to align right, or with * to take the rest of the line."""
+        if not rows:
+            return
+        fills = any(name.startswith("*") for name in columns)
+        headed = any(name.lstrip(">*") for name in columns)
+        table = Table(box=None, header_style="dim", show_header=headed, pad_edge=False, expand=fills)
+        for name in columns:
+            table.add_column(
+                name.lstrip(">*"),
+                justify="right" if name.startswith(">") else "left",
+                ratio=1 if name.startswith("*") else None,
+                no_wrap=True,
+                overflow="ellipsis" if self._unicode else "crop",
+            )
+        for row in rows:
+            table.add_row(*map(self._cell, row))
+        self._console.print()
+        if title:
+            self._say(title, "bold")
+        self._console.print(table)
+
+    def _heading(self, name: str, *facts: str) -> None:
+        self._say(name, "bold")
+        self._say(", ".join(filter(None, facts)), "")
+
+    def _say(self, text: str, style: str) -> None:
+        self._console.print(self._cell(text), style=style, soft_wrap=True)
+
+    def _cell(self, value: object) -> Text:
+        if isinstance(value, Text):
+            return value
+        text, encoding = f"{value:,}" if isinstance(value, int) else printable(str(value)), self._console.encoding
+        return Text(text.encode(encoding, "replace").decode(encoding))
+
+    def _bar(self, part: int, whole: int) -> Text:
+        return Text(("█" if self._unicode else "#") * round(_BAR * part / max(whole, 1)), "cyan")
+
+
+def _money(dollars: float | None) -> str:
+    return "-" if dollars is None else f"${dollars:,.2f}" if dollars >= 0.1 else f"${dollars:.4f}"
+
+
+def _calls(numbers: Sequence[int]) -> str:
+    return f"call{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:6]))}{', ...' * (len(numbers) > 6)}"
