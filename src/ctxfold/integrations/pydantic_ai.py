@@ -1,0 +1,107 @@
+"""A capability for pydantic-ai agents."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ctxfold.integrations.clients import sdk_of
+from ctxfold.integrations.turn import Turn, changed, manager, missing, tool_names, unsupported
+from ctxfold.manager import ContextManager
+
+try:
+    from pydantic_ai import ModelResponse, RunContext, ToolDefinition
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.models import Model, ModelRequestContext
+    from pydantic_ai.models.fallback import FallbackModel
+    from pydantic_ai.models.wrapper import WrapperModel
+    from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+    from pydantic_core import SchemaValidator, core_schema
+except ImportError as error:
+    raise missing("pydantic-ai") from error
+
+__all__ = ["ContextCapability"]
+
+_STAND_IN = "ctxfold answers this tool."  # the run must know it, but the manager decides how the model is told
+_ANYTHING = SchemaValidator(core_schema.any_schema())  # the manager tells the model of its mistakes
+
+
+class ContextCapability(AbstractCapability[Any]):
+    """Fits every model request, and leaves the whole history in the run's messages.
+
+    `scope` keeps users or conversations apart: a string, or a function of the run's context.
+    """
+
+    def __init__(
+        self, ctx: ContextManager | None = None, *, scope: str | Callable[[RunContext[Any]], str | None] | None = None
+    ) -> None:
+        self.ctx, self._scope = manager(ctx), scope
+        self._turn = Turn(self.ctx, None if callable(scope) else scope)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        """A manager cannot be written in an agent's spec."""
+
+    async def for_run(self, ctx: RunContext[Any]) -> "ContextCapability":
+        return changed(self)  # each run has its own latest turn
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
+        return _WithStandIns(toolset, names, lambda: self._turn) if (names := tool_names(self.ctx)) else None
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        self._turn = Turn(self.ctx, self._scope(ctx) if callable(self._scope) else self._scope)
+        given = request_context.model_request_parameters
+        tools = [tool for tool in given.function_tools if tool.description != _STAND_IN]
+        request_context.model_request_parameters = replace(given, function_tools=tools)
+        return request_context
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        return _Fitting(model, self._turn)
+
+
+class _Fitting(WrapperModel):
+    """The original is the one that is entered and left, since that opens and closes its provider's connections."""
+
+    def __init__(self, model: Model, turn: Turn) -> None:
+        super().__init__(model)
+        self._turn = turn
+
+    async def request(self, *given: Any, **named: Any) -> ModelResponse:
+        return await _fitting(self.wrapped, self._turn).request(*given, **named)
+
+    def request_stream(self, *given: Any, **named: Any) -> Any:
+        return _fitting(self.wrapped, self._turn).request_stream(*given, **named)
+
+
+@dataclass
+class _WithStandIns(WrapperToolset[Any]):
+    names: list[str]
+    turn: Callable[[], Turn]
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        return tools | {name: self._stand_in(name) for name in self.names if name not in tools}
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        if tool.tool_def.description == _STAND_IN:
+            return await self.turn().aanswer(name, tool_args)
+        return await super().call_tool(name, tool_args, ctx, tool)
+
+    def _stand_in(self, name: str) -> ToolsetTool[Any]:
+        described = ToolDefinition(name=name, description=_STAND_IN)
+        return ToolsetTool(toolset=self, tool_def=described, max_retries=1, args_validator=_ANYTHING)
+
+
+def _fitting(model: Model, turn: Turn) -> Model:
+    """A copy of the model whose SDK client belongs to `turn`."""
+    if isinstance(model, WrapperModel):
+        return changed(model, wrapped=_fitting(model.wrapped, turn))
+    if isinstance(model, FallbackModel):
+        return changed(model, models=[_fitting(one, turn) for one in model.models])
+    provider = getattr(model, "_provider", None)
+    if not (provider and sdk_of(getattr(model, "client", None))):
+        raise unsupported(model, "a model that calls the openai or anthropic package")
+    return changed(model, _provider=changed(provider, _client=turn.client(provider.client)))

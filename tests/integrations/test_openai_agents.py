@@ -1,0 +1,122 @@
+import asyncio
+
+import pytest
+
+from tests.integrations import frameworks as task
+
+pytest.importorskip("agents", reason="needs the openai-agents extra")
+
+from agents import (
+    Agent,
+    ModelSettings,
+    OpenAIChatCompletionsModel,
+    OpenAIResponsesModel,
+    OpenAIResponsesWSModel,
+    Runner,
+    function_tool,
+    set_trace_processors,
+)
+from openai import AsyncOpenAI, BadRequestError
+
+from ctxfold.integrations.openai_agents import manage
+from ctxfold.testing import FakeProvider, Reply
+
+ASK = "Read the files."
+
+
+@pytest.fixture(autouse=True)
+def offline():
+    with task.offline():
+        set_trace_processors([])
+        yield
+
+
+def client(provider):
+    return AsyncOpenAI(base_url=provider.url + "/v1", api_key="x")
+
+
+def agent(provider, dialect="chat", tools=(task.read,)):
+    model = OpenAIChatCompletionsModel if dialect == "chat" else OpenAIResponsesModel
+    return Agent(
+        "reader",
+        instructions=task.SYSTEM,
+        model=model(task.MODELS[dialect], client(provider)),
+        model_settings=ModelSettings(max_tokens=300, include_usage=True),
+        tools=list(map(function_tool, tools)),
+    )
+
+
+def run(agent, streamed=False):
+    async def work():
+        async with agent.model._client:
+            if not streamed:
+                return await Runner.run(agent, ASK, max_turns=30)
+            result = Runner.run_streamed(agent, ASK, max_turns=30)
+            events = [event.data async for event in result.stream_events() if event.type == "raw_response_event"]
+            assert "".join(one.delta for one in events if one.type == "response.output_text.delta") == task.DONE
+            return result
+
+    return asyncio.run(work())
+
+
+def test_the_task_overflows_without_the_adapter():
+    with task.long_task() as provider, pytest.raises(BadRequestError, match="tokens"):
+        run(agent(provider))
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("dialect", ["chat", "responses"])
+def test_a_long_task_finishes_and_the_result_keeps_all_of_it(dialect, streamed):
+    with task.long_task() as provider:
+        result = run(manage(agent(provider, dialect), ctx := task.manager()), streamed)
+    task.assert_fitted(provider, ctx, dialect, str(result.to_input_list()))
+
+
+def test_an_overflow_in_a_stream_is_recovered():
+    with task.long_task() as provider:
+        run(manage(agent(provider, "responses"), task.manager(window=50_000)), streamed=True)
+    assert len(provider.refusals) == 1
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("dialect", ["chat", "responses"])
+def test_the_model_can_use_ctxfolds_tools(tmp_path, dialect, streamed):
+    provider, ctx = task.tool_task(tmp_path)
+    with provider:
+        run(manage(agent(provider, dialect, [task.read, task.weather]), ctx), streamed)
+    task.assert_tools_worked(provider)
+
+
+def test_runs_at_once_are_kept_apart():
+    def asker(provider, ctx):
+        shared = manage(agent(provider), ctx)
+        return lambda text: Runner.run(shared, text, max_turns=30)
+
+    task.assert_users_kept_apart(asker)
+
+
+def test_a_model_given_by_name_is_fitted_after_a_handoff(monkeypatch):
+    with FakeProvider(replies=[Reply(calls=[("transfer_to_second", {})]), task.DONE]) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url + "/v1")
+        monkeypatch.setenv("OPENAI_API_KEY", "x")
+        first = agent(provider, "responses")
+        first.handoffs = [second := Agent("second", model="gpt-5")]
+        manage(second, ctx := task.manager())
+        assert run(first).final_output == task.DONE
+    assert ctx.totals.calls == 1
+
+
+def test_managing_an_agent_again_replaces_its_manager():
+    earlier, later = task.manager(recall=True), task.manager()
+    with FakeProvider() as provider:
+        run(twice := manage(manage(agent(provider), earlier), later))
+    assert (earlier.totals.calls, later.totals.calls, len(twice.tools)) == (0, 1, 1)
+
+
+def test_a_model_that_bypasses_the_client_is_refused():
+    with FakeProvider() as provider, pytest.raises(TypeError, match="over HTTP"):
+        manage(Agent("reader", model=OpenAIResponsesWSModel("gpt-5", client(provider))))
+
+
+def test_the_missing_extra_is_named():
+    assert "pip install '.[openai-agents]'" in task.error_without("agents", "openai_agents")
