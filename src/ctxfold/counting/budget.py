@@ -27,6 +27,7 @@ class Stated:
 def budget(model: Model, window: int | None, reserve: int | None, asked: int | None, stated: Stated) -> Budget:
     """`window` and `reserve` are settings, and `asked` is the request's output limit."""
     warnings, cap = [], None
+    surprise = stated.window and (not window or stated.window < window)
     if window or stated.window:
         window = min(filter(None, (window, stated.window)))
     else:
@@ -42,4 +43,6 @@ def budget(model: Model, window: int | None, reserve: int | None, asked: int | N
     if reserve >= window:
         warnings.append(f"{reserve:,} output tokens would fill the window of {window:,}, so half of it is reserved")
         reserve = window // 2
+    if surprise:  # the reserve was chosen for another window, and could leave next to nothing of this one
+        reserve = min(reserve, window // 2)
     return Budget(window, min(window - reserve, cap or window, stated.input or window), tuple(warnings))

@@ -99,7 +99,7 @@ def learn(ratio: Ratio, last: Reading | None, new: Reading, messages: Sequence[M
 
 
 def told(ratio: Ratio, new: Reading) -> tuple[Ratio, Reading]:
-    """A provider that refuses a request has counted it exactly, however unlikely the count."""
+    """A provider that refuses a request has counted it exactly, so this is no outlier."""
     sample = min(max(new.billed / max(new.raw, 1), _RATIOS[0]), _RATIOS[1])
     return ratio.taught(sample, min(new.raw, 2_000)), _at_level(new, (new.raw, new.billed))
 

@@ -6,7 +6,7 @@ from itertools import chain
 from ctxfold.folding.decide import Decision
 from ctxfold.manager.records import Records
 from ctxfold.recall import answers
-from ctxfold.recall.originals import Original, mended_away, originals, removed
+from ctxfold.recall.originals import Original, mended_away, originals, removed, requoted
 
 _PAGE_SHARE, _MOST_PAGE = 0.1, 4_000
 
@@ -20,7 +20,7 @@ def recall(records: Records, decision: Decision, query: str | None, ref: str | N
 
         def known() -> Iterator[Original]:
             yield from chain.from_iterable(map(originals, reversed(log.steps)))
-            yield from chain(mended_away(log), *filter(None, records.inherited(fold)))
+            yield from chain(mended_away(log), requoted(log), *filter(None, records.inherited(fold)))
 
         return answers.by_ref(known(), ref, page, limit, meter.text)
     stored = list(records.inherited(fold))

@@ -20,6 +20,7 @@ TOOL = Tool(
 )
 MOST_QUERY = 1_000  # characters
 _HITS_A_PAGE = 8
+_SAMPLE = 1_000  # characters, from which the number of pages in a text is estimated
 
 Count = Callable[[str], int]
 
@@ -49,7 +50,8 @@ def by_query(originals: Sequence[Original], query: str, page: int, limit: int, c
     found: list[list[str]] = [[]]
     used = 0
     for hit in hits:
-        size = 1 + count(hit.original.text) // limit
+        sample = hit.original.text[:_SAMPLE]
+        size = 1 + count(sample) * len(hit.original.text) // (len(sample) * limit)
         where = f", near page {1 + int(hit.position * size)}" if size > 1 else ""
         entry = next(pages(f"## {hit.original.ref}{where}: {hit.original.label}\n{hit.snippet}", limit, count))
         if found[-1] and (used + count(entry) > limit or len(found[-1]) == _HITS_A_PAGE):

@@ -1,13 +1,13 @@
 """The text that folds have removed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxfold.dialects.log import Log
 from ctxfold.folding.actions import actions, readable
-from ctxfold.folding.checkpoint.scene import clip, title
+from ctxfold.folding.checkpoint.scene import clip, fed_back, title
 from ctxfold.folding.fold import NO_FOLD, Fold
-from ctxfold.history import Kind, Part, Step
+from ctxfold.history import Kind, Part, Step, per_step
 
 
 class Original(NamedTuple):
@@ -23,6 +23,7 @@ class Original(NamedTuple):
 
 def removed(log: Log, fold: Fold, prior: Fold = NO_FOLD) -> Iterator[Original]:
     """What `fold` takes out of view that `prior` did not, oldest first."""
+    yield from requoted(log) if fold.checkpoint else ()
     shown, was_shown = ({*one.lead, *one.kept} for one in (fold, prior))
     for step in log.steps:
         if step.start < prior.cut and step.start not in was_shown:
@@ -33,13 +34,24 @@ def removed(log: Log, fold: Fold, prior: Fold = NO_FOLD) -> Iterator[Original]:
             yield from (one for one in originals(step) if (left or one.ref in edits) and one.ref not in before)
 
 
+def requoted(log: Log) -> Iterator[Original]:
+    """The requests in a checkpoint that was fed back. The next may shorten one again, and then refers to this copy."""
+    for text in fed_back(log).requests:
+        yield Original(Part(Kind.REQUEST, text, 0).ref, "user request", text)
+
+
 def mended_away(log: Log) -> Iterator[Original]:
     """Results that answered no call, and whatever else a mend took from the steps."""
     for at in dict.fromkeys(at for at, _ in log.mends if at < len(log)):
         yield from originals(Step(at, (log.messages[at],)))
 
 
-def originals(step: Step) -> Iterable[Original]:
+@per_step
+def originals(step: Step) -> list[Original]:
+    return list(_originals(step))
+
+
+def _originals(step: Step) -> Iterator[Original]:
     named = {id(part): action for action in actions(step) for part in (action.call, action.result)}
     for message in step.messages:
         for part in message.parts:

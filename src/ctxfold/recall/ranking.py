@@ -1,12 +1,15 @@
 """Search over removed text: exact matches first, then BM25. There is no index, since scanning is as quick."""
 
+import re
 from collections.abc import Sequence
 from math import log
 from typing import NamedTuple
 
+from ctxfold.history import CHECKPOINT_OPEN, MARK
 from ctxfold.recall.originals import Original
 from ctxfold.search import terms
 
+_STUB_REF = re.compile(r"ref (r\d{12})\]")
 _MOST_TERMS = 24
 _AROUND = 160  # characters shown on each side of a match
 
@@ -25,18 +28,24 @@ def search(originals: Sequence[Original], query: str) -> list[Hit]:
     holders = [sum(map(bool, column)) for column in zip(*counts, strict=True)]
     rarity = [log(1 + (len(texts) - held + 0.5) / (held + 0.5)) for held in holders]
     usual = sum(map(len, texts)) / max(len(texts), 1) or 1
-    ranked = []
+    refs, ranked = {original.ref for original in originals}, []
     for at, found in enumerate(counts):
         damping = 1.2 * (0.5 + 0.5 * len(texts[at]) / usual)
         score = sum(weight * count / (count + damping) for weight, count in zip(rarity, found, strict=True))
         exact = 2 if query in texts[at] else int(phrase in lowered[at])
         if exact or score:
-            ranked.append((exact, 0 if exact else score, at))  # of exact matches, the newest is the most current
+            # Of exact matches, the newest is the most current.
+            ranked.append((bool(exact), not _is_stand_in(texts[at], refs), exact, 0 if exact else score, at))
     weights = dict(zip(wanted, rarity, strict=False))
     return [
         _hit(originals[at], texts[at], lowered[at], query, exact, weights)
-        for exact, _, at in sorted(ranked, reverse=True)[:50]
+        for _, _, exact, _, at in sorted(ranked, reverse=True)[:50]
     ]
+
+
+def _is_stand_in(text: str, refs: set[str]) -> bool:
+    """A stub or a checkpoint that was fed back and then left in its turn. It must not crowd out its original."""
+    return text.startswith(CHECKPOINT_OPEN) or (MARK in text and not refs.isdisjoint(_STUB_REF.findall(text)))
 
 
 def _hit(original: Original, text: str, lowered: str, query: str, exact: int, weights: dict[str, float]) -> Hit:

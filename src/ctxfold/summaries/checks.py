@@ -7,7 +7,7 @@ from collections import Counter
 from ctxfold.folding.checkpoint.names import names
 from ctxfold.summaries.protocol import SummaryReply
 
-_FINISHED = (None, "", "stop", "end_turn", "stop_sequence", "completed", "eos")
+_FINISHED = ("stop", "end_turn", "stop_sequence", "completed", "eos")
 _THOUGHT = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.S)
 _REFUSAL = re.compile(
     r"\W*(?:i(?:'m| am) (?:sorry|unable|not able)|sorry\b|i (?:can(?:no|')t|won't|apologi)|as an ai"
@@ -15,9 +15,13 @@ _REFUSAL = re.compile(
     re.I,
 )
 _DANGLING = re.compile(
-    r"(?:[,:;(\[，、：；（]|^\s*[-*]|^#+ .*|\b(?:the|an|and|or|but|to|of|with|then|that|because|for|is|was|were|by))$",
-    re.I,
+    r"(?:[,:;(\[，、：；（]|^\s*[-*]|因为|然后|但是|并且|以及"
+    r"| (?:the|an?|and|or|but|to|of|with|then|that|which|because|for|is|was|were|are|has|will|by|from|into))$"
 )
+_WHOLE_PHRASE = re.compile(r"\b(?:(?:ask|look|wait|account)\w* for|deal\w* with|as(?: it)? (?:is|was)|agreed to)$")
+_BULLET = re.compile(r"\s*(?:[-*•+]|\d{1,3}[.)、])")
+_WORD = re.compile(r"[\u4e00-\u9fff]{1,2}|[^\s\u4e00-\u9fff]+")
+_LONG_PHRASE = 10  # words. Prose of this length would have ended in a full stop.
 _SENTENCE_END = ".!?。！？"
 _NOT_A_NAME = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]|[\d.]+-?[a-z]+|[a-z]+-[\d.]+")
 _PATH = re.compile(r"(?<![\w./-])[\w.-]{0,80}+(?:/[\w.-]{1,80}+)+", re.ASCII)
@@ -29,9 +33,9 @@ def cleaned(text: str) -> str:
     return _THOUGHT.sub("", text).strip().removeprefix("<summary>").removesuffix("</summary>").strip()
 
 
-def fault(reply: SummaryReply, text: str, tokens: int, *, source: str, most: int) -> str | None:
-    """Why `text`, the reply once cleaned, cannot be used. `source` is what was new to the model."""
-    if reply.stop_reason in ("refusal", "content_filter") or _REFUSAL.match(text):
+def fault(reply: SummaryReply, text: str, tokens: int, *, source: str, earlier: str, most: int) -> str | None:
+    """Why `text`, the reply once cleaned, cannot be used. It may repeat the `earlier` summary, but not `source`."""
+    if reply.stop_reason in ("refusal", "content_filter") or _REFUSAL.match(text[:200].replace("’", "'")):
         return "the model refused"
     if not re.search(r"\w", text):
         return "it was empty"
@@ -39,9 +43,9 @@ def fault(reply: SummaryReply, text: str, tokens: int, *, source: str, most: int
         return "it was too long"
     if _is_repetitive(text):
         return "it repeated itself"
-    if _is_copied(text, source):
+    if _is_copied(text, source, earlier):
         return "it copied its input"
-    if reply.stop_reason not in _FINISHED or (not reply.stop_reason and _ends_early(text)):
+    if reply.stop_reason.lower() not in _FINISHED if reply.stop_reason else _ends_early(text):
         return "it was cut off"
     return None
 
@@ -63,19 +67,23 @@ def _is_repetitive(text: str) -> bool:
     return repeats > len(text) * 0.3 or (len(data) > 200 and len(zlib.compress(data)) < len(data) * 0.15)
 
 
-def _is_copied(text: str, source: str) -> bool:
+def _is_copied(text: str, source: str, earlier: str) -> bool:
     spans = [text[at : at + _SPAN] for at in range(0, len(text) - _SPAN + 1, max(_SPAN, len(text) // 40))]
-    copied = sum(span in source for span in spans)
+    copied = sum(span in source and span not in earlier for span in spans)
     return "<transcript>" in text or (len(spans) > 1 and copied > len(spans) * 0.6)
 
 
 def _ends_early(text: str) -> bool:
-    """For a summarizer that gives no stop reason."""
+    """For a summarizer that gives no stop reason. Lists often go without full stops, and prose does not."""
     *lines, last = [line.rstrip() for line in text.splitlines() if line.strip()]
-    if text.count("```") % 2 or _DANGLING.search(last[-200:]):
+    if text.count("```") % 2 or last.replace("```", "").count("`") % 2 or last.count("(") > last.count(")"):
         return True
-    sentences = [line[-1] in _SENTENCE_END for line in lines if len(line) > 30]
-    punctuated = (len(sentences) > 1 and all(sentences)) or (
-        not lines and re.search(r"[.。] ?\w+ ?\w", last) and ". " in last
-    )
-    return bool(punctuated) and last[-1].isalnum()
+    if (lines and last.startswith("#")) or (_DANGLING.search(last[-200:]) and not _WHOLE_PHRASE.search(last[-200:])):
+        return True
+    words = _WORD.findall(last)
+    if not words[-1].isalpha() or len(words) < 4:  # it ends in a full stop, a name or a figure, or is a label
+        return False
+    ended = [line[-1] in _SENTENCE_END for line in lines if len(line) > 30]
+    if _BULLET.match(last):
+        return len(ended) > 1 and all(ended)
+    return all(ended) and bool(ended or len(words) >= _LONG_PHRASE or re.search(r"[a-z]{2}\. [A-Z]|。", last))

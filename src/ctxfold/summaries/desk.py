@@ -42,14 +42,16 @@ class Desk:
     def add_to(self, plan: Plan, extend: Extend | None) -> Work[Plan]:
         """The plan, with whatever summaries it calls for and can get."""
         job, fold = plan.job, plan.fold
-        if not plan.by_hand and self._pausing(job):
-            return _noted(plan, _Outcome(note="not asked for: the summarizer failed lately"))
         scene = Scene(job, fold, view(job.log, fold))
         spare = plan.goal.ceiling - scene.view.tokens
-        if "compact" in job.policy.tiers and any(step.start >= fold.summarized for step in scene.gone):
+        wanted = "compact" in job.policy.tiers and any(step.start >= fold.summarized for step in scene.gone)
+        if (wanted or job.policy.summarize_results) and not plan.by_hand and self._pausing(job):
+            return _noted(plan, _Outcome(note="not asked for: the summarizer failed lately"))
+        if wanted:
             tokens = self._size(job, max(plan.goal.target.tokens - scene.view.tokens, spare // 2))
             outcome = self._take_prepared(job, fold) if job.policy.prepare_summaries and not plan.by_hand else None
-            outcome = outcome or (yield from self._write(scene, fold.cut, tokens, plan.before.view, extend))
+            sent = Scene(job, plan.before.fold, plan.before.view)
+            outcome = outcome or (yield from self._write(scene, fold.cut, tokens, sent, extend))
             plan = _noted(plan, outcome)
             if not outcome.text:
                 return plan
@@ -67,7 +69,8 @@ class Desk:
 
         def work() -> Work[None]:
             tokens = self._size(job, job.scale.raw_within(job.budget.tokens) // 4)
-            outcome = yield from self._write(Scene(job, fold, shown), end, tokens, shown, extend)
+            scene = Scene(job, fold, shown)
+            outcome = yield from self._write(scene, end, tokens, scene, extend)
             with self._lock:
                 if log.chain[end] in self._prepared:
                     self._prepared[log.chain[end]] = replace(outcome, note=f"{outcome.note}, in the background")
@@ -76,14 +79,15 @@ class Desk:
 
     def whole(self, scene: Scene, tokens: int) -> Work[tuple[str, str]]:
         """A summary of all the history, and a warning."""
-        outcome = yield from self._write(scene, len(scene.job.log), tokens, scene.view, None)
+        outcome = yield from self._write(scene, len(scene.job.log), tokens, scene, None)
         return outcome.text or scene.summary, outcome.warning
 
     def forget(self) -> None:
         with self._lock:
             self._prepared.clear()
 
-    def _write(self, scene: Scene, end: int, tokens: int, sent: View, extend: Extend | None) -> Work[_Outcome]:
+    def _write(self, scene: Scene, end: int, tokens: int, sent: Scene, extend: Extend | None) -> Work[_Outcome]:
+        """`sent` is the history as the agent has it in view, which is what `extend` extends."""
         job = scene.job
         if tokens < _LEAST:
             return _Outcome(note="not asked for: there is no room for one")
@@ -92,12 +96,12 @@ class Desk:
             return _Outcome(note="not asked for: nothing new has left")
         writer = Writer(job, self._window or job.budget.window, scene.language, tokens)
         # What an earlier fold took before any summary read it is not in the agent's request.
-        in_view = sent.tokens >= sum(step.tokens for step in unread) / 2
-        fits = job.tokens(sent) + (tokens + 300) * job.scale.ratio < job.budget.window * 0.98
+        in_view = not any(map(sent.left, unread))
+        fits = job.tokens(sent.view) + (tokens + 300) * job.scale.ratio < job.budget.window * 0.98
         try:
             if extend and self._shares_cache and in_view and fits:
-                known = "\n".join([text, *(part.text for message in sent.messages for part in message.parts)])
-                written = yield from writer.shared(scene.summary, known, extend)
+                known = "\n".join([text, *(part.text for message in sent.view.messages for part in message.parts)])
+                written = yield from writer.shared(scene.summary, text, known, extend)
             else:
                 written = yield from writer.update(scene.summary, text)
         except Refused as refusal:
@@ -134,9 +138,11 @@ class Desk:
     def _take_prepared(self, job: Job, fold: Fold) -> _Outcome | None:
         """None if no summary was begun, as when the history arrived whole. One that is not ready is not waited for."""
         with self._lock:
-            for key in filter(self._prepared.__contains__, reversed(job.log.chain[fold.summarized + 1 :])):
-                return self._prepared[key] or _Outcome(note="not ready: the next fold will have it")
-        return None
+            begun = [self._prepared[key] for key in job.log.chain[: fold.summarized : -1] if key in self._prepared]
+        if not begun:
+            return None
+        written = (outcome for outcome in begun if outcome and outcome.text)
+        return next(written, begun[0] or _Outcome(note="not ready: the next fold will have it"))
 
     def _failed(self, job: Job, refusal: Refused) -> _Outcome:
         with self._lock:

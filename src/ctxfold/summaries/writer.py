@@ -1,11 +1,13 @@
 """Getting one checked summary out of a model."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ctxfold.counting.pages import pages
 from ctxfold.dialects.overflow import overflow
+from ctxfold.folding.checkpoint.layout import bullet
 from ctxfold.folding.checkpoint.words import WORDS
 from ctxfold.folding.job import Job
 from ctxfold.summaries import checks, prompts
@@ -13,6 +15,7 @@ from ctxfold.summaries.protocol import SummaryReply, SummaryTask, Work
 
 _LEAST_CHUNK = 100
 _MOST_FLAGGED = 8
+_FLAG = re.compile("(?:{})(.+)".format("|".join(words["unverified"].format(text="") for words in WORDS.values())))
 _LEEWAY = 1.25  # models overshoot a stated length
 
 
@@ -22,6 +25,7 @@ class Refused(Exception):
     def __init__(self, why: str, error: Exception | None = None) -> None:
         super().__init__(why)
         self.overflow = overflow(error) if error else None
+        self.bad_request = bool(self.overflow) or getattr(error, "status_code", None) == 400
 
 
 @dataclass
@@ -48,12 +52,19 @@ class Writer:
                 retries -= 1
                 self.window = min(refusal.overflow.limit or self.window // 2, int(self.window * 0.75))
                 self.tokens = min(self.tokens, self._raw_window // 6)
-        return self._marked(summary, earlier + text)
+        return self._marked(summary, text, earlier)
 
-    def shared(self, earlier: str, text: str, request: Callable[[str], dict[str, Any]]) -> Work[str]:
-        """The same in one call, which extends the agent's own request. `text` is that request's history."""
+    def shared(self, earlier: str, text: str, shown: str, request: Callable[[str], dict[str, Any]]) -> Work[str]:
+        """The same in one call, which extends the agent's own request. `shown` is all that the model may draw on."""
         prompt = prompts.shared_prompt(earlier, self.language, int(self.tokens / _LEEWAY), self.job.focus)
-        return self._marked((yield from self._ask(prompt, text, earlier, request(prompt))), earlier + text)
+        shown = shown.replace(bullet(earlier), "") if earlier else shown  # the checkpoint holds it
+        alone = self._prompt(text, earlier)  # for a summarizer that cannot send this request
+        try:
+            return self._marked((yield from self._ask(alone, shown, earlier, request(prompt))), shown, earlier)
+        except Refused as refusal:
+            if not refusal.bad_request:  # some servers take no user message after a tool's
+                raise
+        return (yield from self.update(earlier, text))
 
     def result(self, text: str) -> Work[str]:
         """Of one tool result."""
@@ -73,19 +84,27 @@ class Writer:
             # Only its kind is told, since a provider's message can quote the API key.
             status = getattr(reply, "status_code", None)
             raise Refused(f"the summarizer raised {type(reply).__name__}{f' ({status})' if status else ''}", reply)
-        text = checks.cleaned(reply.text)
+        text = checks.cleaned(reply.text or "")
         most = min(self.tokens, max(self._count(source) + self._count(earlier), _LEAST_CHUNK))
         asked = prompt.rpartition("\n\n")[2]
-        if why := checks.fault(reply, text, self._count(text), source=f"{source}\n{asked}", most=most):
+        if why := checks.fault(reply, text, self._count(text), source=f"{source}\n{asked}", earlier=earlier, most=most):
             raise Refused(why)
         return text
 
-    def _marked(self, summary: str, source: str) -> str:
-        words = WORDS[self.language]["unverified"]
-        summary = summary.partition(f"\n{words.format(text='')}")[0]
-        unknown = checks.invented(summary, source + self.job.focus)[:_MOST_FLAGGED]
-        self.flagged += unknown
-        return f"{summary}\n{words.format(text=', '.join(unknown))}" if unknown else summary
+    def _marked(self, summary: str, source: str, earlier: str = "") -> str:
+        """With a last line that lists what `source` never held. Where that is too much, the lines that name it go."""
+        for listed in _FLAG.findall(earlier):  # the model's own inventions are no evidence for themselves
+            for name in listed.split(", "):
+                earlier = earlier.replace(name, "")
+        lines = _FLAG.sub("", summary).strip().splitlines()
+        unknown = checks.invented("\n".join(lines), f"{source}\n{earlier}\n{self.job.focus}")
+        lines = [line for line in lines if not any(name in line for name in unknown[_MOST_FLAGGED:])]
+        if not any(lines):
+            raise Refused("it named too much that the history never held")
+        if flagged := unknown[:_MOST_FLAGGED]:
+            lines.append(WORDS[self.language]["unverified"].format(text=", ".join(flagged)))
+        self.flagged += flagged
+        return "\n".join(lines)
 
     def _prompt(self, chunk: str, earlier: str) -> str:
         return prompts.chunk_prompt(chunk, earlier, self.language, int(self.tokens / _LEEWAY), self.job.focus)

@@ -10,6 +10,7 @@ from ctxfold.folding.checkpoint.layout import Checkpoint, bullet, render
 from ctxfold.folding.checkpoint.ledger import Entry
 from ctxfold.folding.checkpoint.requests import earlier_requests, requests_tokens
 from ctxfold.folding.checkpoint.scene import Scene
+from ctxfold.folding.checkpoint.seal import seal
 from ctxfold.folding.checkpoint.session import entries, session
 from ctxfold.folding.checkpoint.working_set import working_set
 
@@ -60,9 +61,10 @@ class _Section:
 
 def write(scene: Scene, target: int, ceiling: int) -> str | None:
     """A checkpoint of about `target` tokens, or up to `ceiling` if the user's words need it. None if none fits."""
+    sealed = seal(scene.steps)
 
     def text(checkpoint: Checkpoint) -> str:
-        return render(checkpoint, scene.words, scene.job.marks.tool)
+        return render(checkpoint, scene.words, scene.job.marks.tool, sealed)
 
     ceiling -= scene.tokens(text(Checkpoint(omitted=1))) + 8
     least = min(_LEAST_DATA, ceiling // 4)
@@ -81,7 +83,7 @@ def _summarize(checkpoint: Checkpoint, scene: Scene, room: int) -> int:
     size = scene.tokens(bullet(scene.summary)) + 2 * _HEADING if scene.summary else 0
     outgrown = checkpoint.dropped or size > room * _SUMMARY_SHARE
     if outgrown and "summarize" in scene.job.policy.tiers:
-        merged = entries(session(scene, "", int(room * _SUMMARY_SHARE), reversed(checkpoint.dropped)))
+        merged = entries(session(scene, "", int(room * _SUMMARY_SHARE), reversed(checkpoint.dropped), alone=False))
         checkpoint.entries["session"] = merged
         return scene.tokens("\n".join(map(bullet, merged))) + _HEADING
     if 0 < size <= room * _SUMMARY_SHARE:

@@ -8,11 +8,13 @@ from itertools import chain
 
 from ctxfold.folding.checkpoint import ledger
 from ctxfold.folding.checkpoint.layout import Checkpoint, bullet, render
+from ctxfold.folding.checkpoint.requests import earlier_requests
 from ctxfold.folding.checkpoint.scene import Scene, clip
 from ctxfold.folding.checkpoint.words import WORDS
 
 _FIELDS = ("completed", "pending", "decisions", "context")
 _SHARES = {"pending": 0.25, "completed": 0.4, "decisions": 0.2, "context": 0.15}
+_TASK_SHARE, _LEAST_TASK = 0.45, 60
 _LABELS = {words[name].lower(): name for words in WORDS.values() for name in _FIELDS}
 
 
@@ -50,13 +52,31 @@ def entries(summary: SessionSummary) -> list[str]:
     return [f"{WORDS[summary.language][name]}: {item}" for name in _FIELDS for item in summary._items(name)]
 
 
-def session(scene: Scene, main_task: str, room: int, dropped: Iterable[str] = ()) -> SessionSummary:
-    """All but `main_task` fits in `room`. `dropped` are requests that could not be kept whole."""
+def whole_session(scene: Scene, size: int) -> SessionSummary:
+    """Within `size` both as Markdown and as JSON, whose escapes are known only once it is written."""
+    room = size
+    while True:
+        asked = earlier_requests(scene, max(int(room * _TASK_SHARE), min(room, _LEAST_TASK)))
+        task = "\n\n".join(asked.requests)
+        summary = session(scene, task, room - scene.tokens(task) - 30, reversed(asked.dropped))
+        over = max(scene.tokens(summary.to_markdown()), scene.tokens(summary.to_json())) - size
+        if over <= 0 or room <= 0:
+            return summary
+        room -= max(min(over, room // 4), room // 50, 1)
+
+
+def session(scene: Scene, main_task: str, room: int, dropped: Iterable[str], *, alone: bool = True) -> SessionSummary:
+    """All but `main_task` fits in `room`. `dropped` are requests that could not be kept whole.
+
+    Unless it stands `alone`, it leaves files and commands to the checkpoint's own sections.
+    """
     words = scene.words
     unfinished = tuple(one[key].format(text="") for one in WORDS.values() for key in ("doing", "next", "planned"))
     waiting = tuple(one["waiting"].format(text="") for one in WORDS.values())
 
     def code(section: str, keep: Callable[[str], bool] = bool) -> Iterator[str]:
+        if not alone and section in ("changed", "commands", "read"):
+            return iter(())
         found = chain(ledger.SECTIONS[section](scene), ledger.carried_over(scene, section))
         return (entry.text for entry in found if keep(entry.text))
 

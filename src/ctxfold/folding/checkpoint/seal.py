@@ -1,0 +1,20 @@
+"""A short name for the text that a checkpoint was written from.
+
+A fitted history that is fed back leads to what was removed from it. Without a seal, two conversations that differ only
+in what left could fit to the same bytes, and each would recall the other's text.
+"""
+
+from collections.abc import Iterable
+from hashlib import sha256
+
+from ctxfold.history import Step, per_step
+
+
+def seal(steps: Iterable[Step]) -> str:
+    digest = sha256("".join(map(_refs, steps)).encode()).digest()
+    return f"{int.from_bytes(digest[:8]) % 10**15:015d}"
+
+
+@per_step
+def _refs(step: Step) -> str:
+    return "" if step.role == "system" else "".join([part.ref for part in step.parts()])
