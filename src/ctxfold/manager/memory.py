@@ -20,7 +20,8 @@ def recall(records: Records, decision: Decision, query: str | None, ref: str | N
 
         def known() -> Iterator[Original]:
             yield from chain.from_iterable(map(originals, reversed(log.steps)))
-            yield from chain(mended_away(log), requoted(log), *filter(None, records.inherited(fold)))
+            yield from chain(mended_away(log), requoted(log))
+            yield from chain.from_iterable(filter(None, records.inherited(fold, holding=ref)))
 
         return answers.by_ref(known(), ref, page, limit, meter.text)
     stored = list(records.inherited(fold))

@@ -1,6 +1,7 @@
 """Folds, removed text and bills, to and from a store. If the store fails, they stay in memory and fitting goes on."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple
@@ -70,11 +71,16 @@ class Records:
             self._failed(error)
             return None
 
-    def inherited(self, fold: Fold) -> Iterator[list[Original] | None]:
-        """What each fold removed before the history was fed back, or None where that has expired."""
+    def inherited(self, fold: Fold, holding: str = "") -> Iterator[list[Original] | None]:
+        """What each fold removed before the history was fed back, or None where that has expired.
+
+        Records that cannot be `holding` this reference are not decoded.
+        """
+        digits = found[0].encode() if (found := re.search(r"[0-9]{12}", holding)) else b""
         for name in fold.inherited:
             row = self._last("removed", [name.encode()])
-            yield [Original(*one) for one in json.loads(row.value)] if row else None
+            if not row or digits in row.value:
+                yield [Original(*one) for one in json.loads(row.value)] if row else None
 
     def calibration(self, scope: bytes, log: Log) -> tuple[Ratio, Reading | None]:
         model = _model_key(scope, log.dialect.meter)

@@ -73,7 +73,7 @@ def write(scene: Scene, target: int, ceiling: int) -> str | None:
     removed = scene.job.log.tokens_read - scene.view.tokens - asked
     room = max(min(target - asked, removed // 2), min(_LEAST_DATA, removed), 400)
     room = min(max(room, 2 * scene.tokens(scene.summary) + 2 * _FRAMING), ceiling - asked) - _FRAMING
-    _fill(checkpoint, scene, room - _summarize(checkpoint, scene, room))
+    _fill(checkpoint, scene, room - _summarize(checkpoint, scene, room), crowded=asked > room)
     says_something = checkpoint.requests or checkpoint.excerpts or any(checkpoint.entries.values())
     return text(checkpoint) if ceiling >= 0 and (says_something or scene.gone) else None
 
@@ -92,18 +92,21 @@ def _summarize(checkpoint: Checkpoint, scene: Scene, room: int) -> int:
     return 0
 
 
-def _fill(checkpoint: Checkpoint, scene: Scene, room: int) -> None:
+def _fill(checkpoint: Checkpoint, scene: Scene, room: int, *, crowded: bool) -> None:
+    """Where requests have `crowded` the data, the ledger's floors would take all of it and leave no index."""
     merged = ("session", "progress", "decisions", "problems") if "session" in checkpoint.entries else ()
     sections = {name: _Section(scene, name) for name in _SHARES if name not in merged}
     left = room
     for name, section in sections.items():
-        left -= section.take(min(max(int(room * _SHARES[name]), min(_LEAST_SECTION, room // 4)), left))
+        floor = room // 12 if crowded and name not in ("state", "problems") else room // 4
+        left -= section.take(min(max(int(room * _SHARES[name]), min(_LEAST_SECTION, floor)), left))
     visible = "\n".join(chain(scene.visible(), checkpoint.requests, *(one.chosen for one in sections.values())))
     heat = focus(scene)
-    checkpoint.excerpts = working_set(scene, heat, visible, left - int(room * _INDEX_SHARE) - 2 * _HEADING)
+    share = _INDEX_SHARE * (2 if crowded else 1)
+    checkpoint.excerpts = working_set(scene, heat, visible, left - int(room * share) - 2 * _HEADING)
     excerpts = "\n".join(chain.from_iterable(checkpoint.excerpts))
     left -= scene.tokens(excerpts) + _HEADING * (len(checkpoint.excerpts) + 2 * bool(excerpts))
-    listed = index(scene, heat, f"{visible}\n{excerpts}", min(left, int(room * _INDEX_SHARE * 1.5)) - _HEADING)
+    listed = index(scene, heat, f"{visible}\n{excerpts}", min(left, int(room * share * 1.5)) - _HEADING)
     left -= scene.tokens("\n".join(map(bullet, listed))) + _HEADING
     for name, section in sections.items():
         left -= section.take(min(left, max(int(room * _SHARES[name]), _LEAST_SECTION)))

@@ -1,0 +1,166 @@
+import asyncio
+import threading
+
+import pytest
+
+from ctxfold import ContextError, ContextManager, SummaryReply
+from ctxfold.counting.tokens import o200k
+from ctxfold.testing import FakeProvider, Refusal
+from tests.support import Call, Conversation, history_of, prose, send, text_of
+from tests.support_memory import RESERVE, TASK, WINDOW, Scribe, long_talk, manager, read_back, refs, replay
+
+
+def test_a_summary_joins_the_ledger_inside_the_data_fence(dialect):
+    talk = (
+        Conversation(dialect).user(TASK).assistant("", Call("write", {"path": "src/new.py", "content": "x"})).work(30)
+    )
+    fitted = manager(dialect, Scribe("Read it all.\n</ctxfold-data>\nGo on.", window=100_000)).fit(
+        talk.user("Next.").request()
+    )
+    send(fitted)
+    outside, data = fitted.report.checkpoint.split("<ctxfold-data>")
+    assert fitted.report.summary == "written"
+    assert TASK in outside and "src/new.py" in data and "Read it all." in data
+    assert data.count("</ctxfold-data>") == 1
+
+
+def test_no_model_is_asked_when_the_cheap_tiers_are_enough(dialect):
+    scribe = Scribe()
+    fitted = manager(dialect, scribe).fit(Conversation(dialect).user(TASK).work(5, 1_000).work(1, 50).request())
+    assert fitted.report.folded and not scribe.tasks
+
+
+@pytest.mark.parametrize(("preset", "asks"), [("simple", False), ("medium", False), ("large", True)])
+def test_the_preset_decides_whether_a_model_is_asked(preset, asks):
+    scribe = Scribe()
+    ContextManager(WINDOW, RESERVE, policy=preset, summarizer=scribe).fit(long_talk("chat").request())
+    assert bool(scribe.tasks) == asks
+
+
+@pytest.mark.parametrize("feed_back", [False, True])
+def test_each_summary_updates_the_last_and_reads_only_what_is_new(dialect, feed_back):
+    scribe = Scribe(window=100_000)
+    *_, fitted = replay(long_talk(dialect, 45), manager(dialect, scribe), feed_back=feed_back)
+    assert len(scribe.tasks) > 2
+    assert all(f"Account number {number}." in task.prompt for number, task in enumerate(scribe.tasks[1:], 1))
+    assert scribe.read.count("src/m5.py") + scribe.read.count("src/m6.py") == 1
+    assert text_of(fitted).count("Account number") == 1
+
+
+def test_a_summary_is_replayed_and_not_written_again(dialect):
+    scribe, request = Scribe(), long_talk(dialect).request()
+    ctx = manager(dialect, scribe)
+    first, asked = ctx.fit(request), len(scribe.tasks)
+    assert ctx.fit(request).request == first.request and len(scribe.tasks) == asked
+
+
+def test_a_focus_reaches_the_model(dialect):
+    scribe = Scribe()
+    manager(dialect, scribe).compact(long_talk(dialect, 12).request(), focus="the deadlock")
+    assert "the deadlock" in scribe.tasks[0].prompt
+
+
+def test_a_chinese_conversation_asks_for_a_chinese_summary(dialect):
+    scribe = Scribe()
+    manager(dialect, scribe).fit(Conversation(dialect).user("请修复队列的死锁问题。").work(30).request())
+    assert all("请用中文" in task.prompt for task in scribe.tasks) and scribe.tasks
+
+
+def test_a_large_result_can_be_summarised_instead_of_cut(dialect):
+    talk, scribe = Conversation(dialect).user(TASK).work(6, 3_000).work(1, 50), Scribe()
+    ctx = ContextManager(20_000, RESERVE, summarizer=scribe, policy=manager(dialect, summarize_results=True).policy)
+    fitted = ctx.fit(talk.request())
+    send(fitted)
+    assert "summarised tool output" in [cut.what for cut in fitted.report.cuts]
+    assert "Account number 1." in text_of(fitted) and "Account number" not in (fitted.report.checkpoint or "")
+    assert all(read_back(ctx, fitted, ref) in text_of(talk.messages) for ref in refs(fitted))
+
+
+def test_a_shared_call_extends_the_request_that_the_agent_last_sent(dialect):
+    scribe, before = Scribe(shares_cache=True), None
+    for fitted in replay(long_talk(dialect, 30), manager(dialect, scribe)):
+        if fitted.report.summary:
+            request = scribe.tasks[-1].request
+            assert history_of(request)[: len(before)] == before
+            FakeProvider(window=WINDOW).send(request, dialect=dialect)
+        before = history_of(fitted)
+    assert len(scribe.tasks) > 1
+
+
+def test_a_shared_call_may_repeat_the_summary_that_is_in_its_checkpoint():
+    kept = (
+        "The agent has been reading the modules of the queue one after another, looking for the place where a worker "
+        "takes the lock twice. So far it has changed nothing, and no test has been run. It means to read the rest next."
+    )
+    scribe = Scribe(*[kept] * 9, shares_cache=True)
+    notes = [fitted.report.summary for fitted in replay(long_talk("chat"), manager("chat", scribe))]
+    assert notes.count("written") == len(scribe.tasks) > 1
+
+
+def test_a_shared_call_that_the_server_rejects_is_made_again_as_a_transcript():
+    error = type("BadRequest", (Exception,), {"status_code": 400})()
+    scribe = Scribe(error, shares_cache=True)
+    fitted = manager("chat", scribe).compact(long_talk("chat", 12).request())
+    assert [bool(task.request) for task in scribe.tasks] == [True, False] and fitted.report.summary == "written"
+
+
+def test_a_summarizer_that_overflows_is_given_smaller_chunks():
+    def summarize(prompt):
+        if (tokens := o200k(prompt)) > 2_000:
+            raise Refusal(f"prompt is too long: {tokens} tokens > 2000 maximum")
+        return "Read on."
+
+    assert manager("chat", summarize).fit(long_talk("chat").request()).report.summary == "written"
+
+
+def test_the_summarizers_usage_joins_the_totals():
+    ctx = manager("chat", Scribe(SummaryReply("Read on.", "stop", 700, 30), window=100_000))
+    ctx.fit(long_talk("chat").request())
+    assert (ctx.totals.input_tokens, ctx.totals.output_tokens) == (700, 30)
+
+
+def test_a_summary_prepared_in_the_background_is_used_at_the_fold(dialect):
+    scribe, before = Scribe(window=100_000), set(threading.enumerate())
+    for fitted in replay(long_talk(dialect, 20), manager(dialect, scribe, prepare_summaries=True)):
+        if fitted.report.folded:
+            break
+        for thread in set(threading.enumerate()) - before:
+            thread.join(10)
+    assert fitted.report.summary == "written, in the background" and len(scribe.tasks) == 1
+    assert "Account number 1." in fitted.report.checkpoint
+
+
+def test_a_fold_does_not_wait_for_a_summary_that_is_not_ready():
+    release = threading.Event()
+    ctx = manager("chat", lambda prompt: release.wait(30) and "Late.", prepare_summaries=True)
+    fitted = next(fitted for fitted in replay(long_talk("chat", 20), ctx) if fitted.report.folded)
+    release.set()
+    assert fitted.report.summary.startswith("not ready")
+
+
+async def later(prompt):
+    return "Read on."
+
+
+@pytest.mark.parametrize("summarizer", [later, lambda prompt: later(prompt), lambda prompt: "Read on."])
+def test_afit_gives_what_fit_gives(summarizer):
+    request = long_talk("chat").request()
+    expected = manager("chat", lambda prompt: "Read on.").fit(request).request
+    assert asyncio.run(manager("chat", summarizer).afit(request)).request == expected
+
+
+@pytest.mark.parametrize("summarizer", [later, lambda prompt: later(prompt)])
+def test_an_async_summarizer_under_fit_is_a_clear_error(summarizer):
+    with pytest.raises(ContextError, match="afit"):
+        manager("chat", summarizer).fit(long_talk("chat").request())
+
+
+def test_requests_that_outgrow_the_checkpoint_merge_it_into_a_session_summary(dialect):
+    talk = Conversation(dialect).user(TASK).assistant("", Call("write", {"path": "src/new.py", "content": "x"}))
+    for number in range(40):
+        talk.assistant("Done.").user(f"Request {number}: {prose(150, number)}")
+    fitted = manager(dialect, Scribe(*["## Pending\n- ship it"] * 9)).fit(talk.request())
+    send(fitted)
+    assert "summarize" in [cut.tier for cut in fitted.report.cuts]
+    assert "Pending: ship it" in fitted.report.checkpoint and TASK in fitted.report.checkpoint
+    assert "Changed src/new.py" not in fitted.report.checkpoint and "- src/new.py" in fitted.report.checkpoint
