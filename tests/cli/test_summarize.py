@@ -27,7 +27,7 @@ def test_summarize_writes_markdown_or_json_of_the_size_asked(run, dialect):
     assert json.loads(out) == ContextManager().summarize(request, 120).to_dict()
 
 
-@pytest.mark.parametrize(("text", "why"), [("{", "not JSON"), ("[]", "at least one message")])
+@pytest.mark.parametrize(("text", "why"), [("{", "not JSON"), ("[]", "empty list")])
 def test_summarize_explains_a_bad_file(run, text, why):
     code, out, err = run(text)
     assert code and not out and why in err

@@ -21,6 +21,7 @@ def test_without_a_model_code_fills_all_five_fields(dialect):
     summary = manager(dialect).summarize(worked(dialect).request())
     assert summary.main_task == TASK
     assert summary.completed[:2] == ["Changed src/new.py", "[done] Replace the lock"]
+    assert "May I delete" not in str(summary.completed)
     assert all(text in "\n".join(summary.pending) for text in ("May I delete", "Write docs", "2 tests failed"))
     assert "the lock deadlocks" in summary.decisions[0] and "Read src/m" in summary.context
     assert json.loads(summary.to_json()) == summary.to_dict()

@@ -17,6 +17,7 @@ from tests.support_memory import TASK, found, long_talk, manager, read_back, ref
 
 def versions(text):
     """A call is read back whole: as its JSON text or, where the wire has an object, as `name: value` lines."""
+    text = text.partition("\n[ctxfold: removed an attachment")[0]  # a result that was fed back with this note
     return [text, *(strings(json.loads(text)) if text[0] == "{" else re.split(r"(?:^|\n)(?:path|content): ", text))]
 
 
@@ -27,7 +28,7 @@ def assert_recoverable(ctx, fitted, talk):
     for text in gone[:: len(gone) // 6 + 1]:
         query = strings(json.loads(text))[-1] if text[0] == "{" else text
         results = re.findall(r"^## (r\d{12})", ctx.recall(fitted, query[:200]), re.M)
-        assert any(text in versions(read_back(ctx, fitted, ref)) for ref in results), text[:200]
+        assert any(text in versions(read_back(ctx, fitted, ref)) for ref in results), ctx.recall(fitted, query[:200])
 
 
 @FEW

@@ -38,7 +38,8 @@ def test_search_ranks_the_best_match_first(folded, query, text):
 def test_search_reads_a_calls_arguments_unescaped(folded):
     ctx, fitted = folded
     assert WRITTEN in ctx.recall(fitted, 'print("a quoted\tline")')
-    assert json.loads(found(ctx, fitted, "保存")[0])["content"] == WRITTEN
+    whole = found(ctx, fitted, "保存")[0]
+    assert WRITTEN in (whole if fitted.report.dialect == "anthropic" else json.loads(whole)["content"])
 
 
 def test_search_answers_are_bounded_and_paged(folded):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import threading
 
 import pytest
@@ -76,12 +77,17 @@ def test_a_large_result_can_be_summarised_instead_of_cut(dialect):
     assert all(read_back(ctx, fitted, ref) in text_of(talk.messages) for ref in refs(fitted))
 
 
+def unmarked(messages):
+    """Cache markers advance with each call."""
+    return json.loads(json.dumps(messages), object_hook=lambda block: {**block, "cache_control": None})
+
+
 def test_a_shared_call_extends_the_request_that_the_agent_last_sent(dialect):
     scribe, before = Scribe(shares_cache=True), None
     for fitted in replay(long_talk(dialect, 30), manager(dialect, scribe)):
         if fitted.report.summary:
             request = scribe.tasks[-1].request
-            assert history_of(request)[: len(before)] == before
+            assert unmarked(history_of(request)[: len(before)]) == unmarked(before)
             FakeProvider(window=WINDOW).send(request, dialect=dialect)
         before = history_of(fitted)
     assert len(scribe.tasks) > 1

@@ -12,6 +12,7 @@ from ctxfold.counting.budget import Stated
 from ctxfold.counting.calibration import Ratio, Reading
 from ctxfold.counting.tokens import Meter
 from ctxfold.dialects.log import Log, chain_end
+from ctxfold.dialects.plain import encoded
 from ctxfold.errors import ContextError
 from ctxfold.folding.decide import Decision
 from ctxfold.folding.fold import NO_FOLD, Fold
@@ -57,7 +58,7 @@ class Records:
         # The new checkpoint can refer to anything that has left, so what earlier folds failed to save is saved now.
         saved = in_memory or all(self._is_stored(name) for name in prior.family if name not in prior.inherited)
         originals = [*removed(log, fold, prior if saved else NO_FOLD)]
-        rows.append(Row("removed", fold.id.encode(), json.dumps(originals).encode(), scope, fold.id))
+        rows.append(Row("removed", fold.id.encode(), encoded(originals), scope, fold.id))
         # The caller may go on from the fitted history. Its name then leads to what was removed, and no other does.
         if (name := chain_end(log.chain[0], decision.view.messages)) != log.chain[-1]:
             rows.append(Row("fold", name, fold.fed_back(len(decision.view.messages)).encode(), scope, fold.id))

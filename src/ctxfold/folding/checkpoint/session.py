@@ -15,6 +15,7 @@ from ctxfold.folding.checkpoint.words import WORDS
 _FIELDS = ("completed", "pending", "decisions", "context")
 _SHARES = {"pending": 0.25, "completed": 0.4, "decisions": 0.2, "context": 0.15}
 _TASK_SHARE, _LEAST_TASK = 0.45, 60
+_ONLY_ASKS = re.compile(r'"[^".。!！]*[?？]"$')  # a remark that reports nothing
 _LABELS = {words[name].lower(): name for words in WORDS.values() for name in _FIELDS}
 
 
@@ -89,7 +90,7 @@ def session(scene: Scene, main_task: str, room: int, dropped: Iterable[str], *, 
         ],
         "completed": [
             (words["touched"].format(text=path) for path in code("changed")),
-            code("progress", lambda text: not text.startswith(unfinished)),
+            code("progress", lambda text: not text.startswith(unfinished) and not _ONLY_ASKS.search(text)),
         ],
         "decisions": [code("decisions")],
         "context": [
