@@ -1,9 +1,9 @@
 """How long a replay takes beside parsing and tokenizing the same log, and how its time and memory grow.
 
-    uv run python -m benchmarks.replay LOG... [--window 80000] [--reserve 16000]
+    uv run python -m benchmarks.replay LOG... [--window 80000 --reserve 16000] [--growth]
 
 Times are CPU seconds, the least of several runs, after one that loads the tokenizer and the price catalog. A policy's
-time is for a replay of it alone, from the file to the figures.
+time is for a replay of it alone, from the file to the figures. "shared" is a replay of them all, divided among them.
 """
 
 import argparse
@@ -12,7 +12,7 @@ import json
 import tempfile
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,50 +23,50 @@ from ctxfold.analysis.replay.policies import DEFAULTS
 from ctxfold.analysis.transcript import Settings, Transcript
 from ctxfold.counting.tokens import o200k
 
-_RUNS = 5
+_RUNS = 3
 _IDS = ("id", "call_id", "tool_use_id", "tool_call_id")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("logs", nargs="+", type=Path)
-    parser.add_argument("--window", type=int, default=80_000)
-    parser.add_argument("--reserve", type=int, default=16_000)
+    parser.add_argument("--window", type=int)
+    parser.add_argument("--reserve", type=int)
     parser.add_argument("--growth", action="store_true", help="also replay each history ten times over")
     options = parser.parse_args()
     settings = Settings(options.window, options.reserve)
-    print(f"{'log':26}{'parse, tokenize':>16}", *(f"{name:>8}" for name in DEFAULTS))
+    print(f"{'log':26}{'parse, tokenize':>16}", *(f"{name:>8}" for name in (*DEFAULTS, "shared")))
     for path in options.logs:
         floor = least(partial(parse_and_tokenize, path, longest(path)))
         times = [least(partial(run, path, settings, [name])) for name in DEFAULTS]
+        times.append(least(partial(run, path, settings, DEFAULTS), 2) / len(DEFAULTS))
         print(f"{path.name:26}{floor * 1000:13.1f} ms", *(f"{own / floor:7.1f}x" for own in times))
     for path in options.logs if options.growth else ():
         growth(path, settings)
 
 
 def growth(path: Path, settings: Settings) -> None:
-    conversation, figures = longest(path), []
+    conversation = longest(path)
+    empty, key = conversation.request_at(0), "input" if conversation.dialect == "responses" else "messages"
     with tempfile.TemporaryDirectory() as folder:
-        for times in (1, 10):
-            request = conversation.request_at(0)
+        files = {times: Path(folder, f"{times}.json") for times in (1, 10)}
+        for times, file in files.items():
             history = [renamed(one, copy) for copy in range(times) for one in conversation.messages]
-            key = "input" if conversation.dialect == "responses" else "messages"
-            file = Path(folder, f"{times}.json")
-            file.write_text(json.dumps(history if isinstance(request, list) else {**request, key: history}))
-            work = partial(run, file, settings, DEFAULTS)
-            figures.append((least(work, 3 if times == 1 else 1), peak_memory(work)))
-    (short, small), (long, large) = figures
-    print(
-        f"{path.name:26}ten times as long, all policies: {short:.2f} s to {long:.2f} s ({long / short:.1f}x), "
-        f"{small / 1e6:.1f} MB to {large / 1e6:.1f} MB ({large / small:.1f}x)"
-    )
+            file.write_text(json.dumps(history if isinstance(empty, list) else {**empty, key: history}))
+        for name in ("last-20", "large"):
+            works = [partial(run, file, settings, [name]) for file in files.values()]
+            (short, long), (small, large) = [least(work, 1) for work in works], map(peak_memory, works)
+            print(
+                f"{path.name:26}ten times over, {name:8}{short:.2f} s to {long:.2f} s ({long / short:.1f}x), "
+                f"{small / 1e6:.1f} MB to {large / 1e6:.1f} MB ({large / small:.1f}x)"
+            )
 
 
 def longest(path: Path) -> logs.Conversation:
     return max(logs.read(path), key=lambda one: len(one.messages))
 
 
-def run(path: Path, settings: Settings, policies: Any) -> None:
+def run(path: Path, settings: Settings, policies: Sequence[str]) -> None:
     replay(Transcript(longest(path), settings), policies)
 
 

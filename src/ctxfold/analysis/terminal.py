@@ -158,7 +158,7 @@ class Terminal:
 
 
 def _money(dollars: float | None) -> str:
-    return "-" if dollars is None else f"${dollars:,.2f}" if dollars >= 0.1 else f"${dollars:.4f}"
+    return "-" if dollars is None else f"${dollars:,.2f}" if dollars >= 1 else f"${dollars:.3f}"
 
 
 def _calls(numbers: Sequence[int]) -> str:

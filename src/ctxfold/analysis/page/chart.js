@@ -6,10 +6,12 @@ function ticks(most, count) {
   return Array.from({ length: Math.floor(most / step) + 1 }, (_, at) => at * step);
 }
 
+const isPreset = (run) => run.policy !== "none" && !run.policy.startsWith("last-");
+
 // Each line of the chart: its class, its name, and its size at each call.
 function seriesOf(log, run) {
   const series = [["plain", "no management", log.runs[0].sizes]];
-  if (run !== log.runs[0]) series.push(["managed", run.policy, run.sizes]);
+  if (run !== log.runs[0]) series.push(["managed", isPreset(run) ? `ctxfold, ${run.policy}` : run.policy, run.sizes]);
   if (log.recorded) series.push(["billed", "as logged", log.billed]);
   return series;
 }
@@ -49,6 +51,8 @@ function drawChart(log, run, choose) {
   put("legend", [
     ...series,
     near && ["budget", "budget"],
+    run.folds && ["managed fold", "fold"],
+    run.changes.length > run.folds && ["managed cap", "cap"],
     run.misses.length && ["miss", "missed"],
   ].filter(Boolean).map(([name, words]) => element("li", { class: name }, words)));
   drawMarks(run, x, y, right - left, choose);

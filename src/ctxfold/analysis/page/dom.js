@@ -25,7 +25,7 @@ const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
 const whole = new Intl.NumberFormat("en").format;
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const percent = (part, all, digits = 0) => `${((100 * part) / (all || 1)).toFixed(digits)}%`;
-const money = (dollars) => (dollars === null ? "–" : `$${dollars.toFixed(dollars < 0.1 ? 4 : 2)}`);
+const money = (dollars) => (dollars === null ? "–" : `$${dollars.toFixed(dollars < 1 ? 3 : 2)}`);
 const some = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 // Where a key leads in a row of `count` things, or undefined if it is not a key that moves.

@@ -1,3 +1,5 @@
+const OWN_TAG = /(<\/?(?:ctxfold-[a-z]+|earlier-request)>)/;
+
 function ordinal(run, at) {
   return run.changes.slice(0, at + 1).filter((change) => change.folded === run.changes[at].folded).length;
 }
@@ -25,12 +27,12 @@ function showFold(log, run, at) {
   put("fold-why", `At call ${whole(change.call)}, because ${change.reason}.`);
   put("gone", Object.keys(causes).map((cause) => goneFor(cause, change))).scrollTop = 0;
   put("checkpoint-size", change.checkpoint && some(change.checkpoint_tokens, "token"));
-  put("checkpoint", change.checkpoint?.map(checkpointLine) ?? "Nothing old had left yet, so there was none.").scrollTop = 0;
+  put("checkpoint", change.checkpoint?.flatMap(checkpointLine) ?? "Nothing old had left yet, so there was none.").scrollTop = 0;
 }
 
 function whyNoFolds(log, run) {
   if (run.policy === "none") return "With no management, every call sends the whole history.";
-  if (run.policy.startsWith("last-")) return "This policy drops old messages at every call, and leaves no note of them.";
+  if (!isPreset(run)) return "This policy drops old messages at every call, and leaves no note of them.";
   if (run.oversize_calls) return "What must stay is larger than the budget. Replay with a larger --window.";
   return `Nothing had to leave within a budget of ${whole(log.budget)} tokens. Replay with a smaller --window to see folds.`;
 }
@@ -42,7 +44,7 @@ function goneFor(cause, change) {
   return items.length && element("details", { class: "cause", open: "" },
     element("summary", {},
       element("span", { class: "tier" }, tier),
-      element("span", { class: "grow" }, `${what} (${whole(items.length)}) `, element("span", { class: "quiet" }, why)),
+      element("span", { class: "grow" }, `${what} (${whole(items.length)})`, element("span", { class: "quiet" }, `: ${why}`)),
       element("b", {}, whole(saved)),
     ),
     items.map(([, call, tokens, label, excerpt]) => element("details", { class: "item" },
@@ -58,5 +60,7 @@ function goneFor(cause, change) {
 
 function checkpointLine(index, at) {
   const line = (at ? "\n" : "") + strings[index];
-  return strings[index].startsWith("## ") ? element("span", { class: "heading" }, line) : line;
+  if (/^#{2,3} /.test(strings[index])) return element("span", { class: "heading" }, line);
+  if (!line.includes("<")) return line;
+  return line.split(OWN_TAG).map((piece, place) => (place % 2 ? element("span", { class: "quiet" }, piece) : piece));
 }

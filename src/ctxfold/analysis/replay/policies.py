@@ -3,6 +3,7 @@
 import re
 from typing import Protocol
 
+from ctxfold.analysis.replay.prefixes import share
 from ctxfold.analysis.replay.screen import Screen
 from ctxfold.analysis.transcript import Transcript
 from ctxfold.errors import ContextError, ContextOverflow
@@ -65,7 +66,7 @@ class Preset:
 
     def __init__(self, transcript: Transcript, name: str) -> None:
         self._transcript = transcript
-        self._manager = transcript.settings.manager(transcript.conversation.dialect, name)
+        self._manager = share(transcript.job.log, transcript.settings.manager(transcript.conversation.dialect, name))
         self._job: Job | None = None
         job = transcript.job
         least = Cap(job.marks, job.log.dialect, int(job.budget.window / job.scale.ratio)).least

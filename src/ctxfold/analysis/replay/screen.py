@@ -29,6 +29,7 @@ class Screen:
         self.valid = True
         self._texts = texts
         self._tokens, self._bytes = [0], [0]
+        self._shown: list[str] = []
         self._found: set[str] = set()
 
     @property
@@ -44,6 +45,7 @@ class Screen:
         self.kept = self.tokens
         for message in messages:
             self.messages.append(message)
+            self._shown.append(self._texts.of(message))
             self._tokens.append(self._tokens[-1] + message.tokens)
             self._bytes.append(self._bytes[-1] + message.bytes)
 
@@ -54,16 +56,13 @@ class Screen:
         same = next((at for at, (old, new) in pairs if old.data != new.data), min(before, len(messages)))
         if same < before:
             self._found.clear()
-        del self.messages[same:], self._tokens[same + 1 :], self._bytes[same + 1 :]
+        del self.messages[same:], self._shown[same:], self._tokens[same + 1 :], self._bytes[same + 1 :]
         self.extend(messages[same:])
         self.valid = is_paired(messages)
 
     def shows(self, text: str) -> bool:
         if text not in self._found:
-            for message in reversed(self.messages):
-                if text in self._texts.of(message):
-                    break
-            else:
+            if not any(text in shown for shown in reversed(self._shown)):
                 return False
             self._found.add(text)
         return True

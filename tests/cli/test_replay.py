@@ -1,0 +1,47 @@
+import json
+
+import pytest
+
+from tests.analysis.command import ctxfold
+from tests.analysis.logs import codex, saved
+from tests.support import Conversation
+
+SMALL = ("--window", 8_000, "--reserve", 1_000)
+
+
+@pytest.fixture
+def log(tmp_path):
+    return saved(tmp_path, Conversation("chat").user("Go.").work(30).request(), "long.json")
+
+
+def test_policies_stand_side_by_side_and_several_logs_get_a_total(log, tmp_path):
+    code, out, err = ctxfold("replay", log, saved(tmp_path, codex()), *SMALL)
+    firsts = [line.split()[0] for line in out.splitlines() if line.strip()]
+    assert (code, err) == (0, "") and "All 2 logs" in out and "as logged" in out
+    assert {firsts.count(name) for name in ("none", "last-20", "simple", "medium", "complex", "large")} == {3}
+
+
+def test_json_has_the_chosen_policies_and_is_the_same_with_a_page(log, tmp_path):
+    arguments = ("replay", log, *SMALL, "--json", "--policy", "large", "--policy", "last-6")
+    out = ctxfold(*arguments)[1]
+    none, large, last = json.loads(out)[0]["runs"]
+    assert [run["policy"] for run in (none, large, last)] == ["none", "large", "last-6"]
+    assert large["folds"] and large["peak_tokens"] <= 7_000 < none["peak_tokens"]
+    assert ctxfold(*arguments, "--html", tmp_path / "page.html")[1] == out
+
+
+def test_a_terminal_gets_a_progress_bar(log, monkeypatch):
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    _, out, err = ctxfold("replay", log, "--json", "--policy", "none")
+    assert "Replaying" in err and json.loads(out)
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [(["--policy", "last-0"], "last-N"), (["--window", "0"], "window"), (["--html", "long.json"], "overwrite")],
+)
+def test_a_bad_option_is_one_line(log, options, said, monkeypatch):
+    monkeypatch.chdir(log.parent)
+    code, out, err = ctxfold("replay", log, *options)
+    assert (code, out, len(err.splitlines())) == (1, "", 1) and said in err
