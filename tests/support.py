@@ -6,7 +6,7 @@ import json
 import random
 import struct
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ctxfold.testing import FakeProvider
 
@@ -159,8 +159,10 @@ def _answered(calls):
 
 
 def history_of(request):
-    """The message list of a request, or of a `Fitted`."""
-    request = getattr(request, "request", request)
+    """The message list of a request, or of a `Fitted` less the cache markers that ctxfold gave it."""
+    if hasattr(request, "report"):
+        is_marked = "cache_control" in repr(request.request) and "cache_control" not in repr(request._call.given)
+        request = replace(request._call, marks_cache=False).sent(request._decision) if is_marked else request.request
     return request if isinstance(request, list) else request.get("messages", request.get("input"))
 
 

@@ -1,16 +1,20 @@
 """A context manager for LLM agents: any request in, a valid one that fits out."""
 
-from ctxfold.errors import ContextError, ContextOverflow, InvalidRequest
-from ctxfold.folding.alone import importance_filter, prune, rolling_window
-from ctxfold.folding.checkpoint.session import SessionSummary
-from ctxfold.injection.instructions import Instructions
-from ctxfold.injection.selection import ToolSelection
-from ctxfold.integrations.summarizers import AnthropicSummarizer, OpenAISummarizer
-from ctxfold.integrations.wrap import wrap
-from ctxfold.manager import ContextManager, Fitted
-from ctxfold.policy import Policy
-from ctxfold.report import Cut, Report, Totals
-from ctxfold.summaries.protocol import Summarizer, SummaryReply, SummaryTask
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ctxfold.errors import ContextError, ContextOverflow, InvalidRequest
+    from ctxfold.folding.alone import importance_filter, prune, rolling_window
+    from ctxfold.folding.checkpoint.session import SessionSummary
+    from ctxfold.injection.instructions import Instructions
+    from ctxfold.injection.selection import ToolSelection
+    from ctxfold.integrations.summarizers import AnthropicSummarizer, OpenAISummarizer
+    from ctxfold.integrations.wrap import wrap
+    from ctxfold.manager import ContextManager, Fitted
+    from ctxfold.policy import Policy
+    from ctxfold.report import Cut, Report, Totals
+    from ctxfold.summaries.protocol import Summarizer, SummaryReply, SummaryTask
 
 __all__ = [
     "AnthropicSummarizer",
@@ -35,3 +39,29 @@ __all__ = [
     "rolling_window",
     "wrap",
 ]
+
+# The engine loads at first use, so that importing the package and `ctxfold --help` stay quick.
+_HOMES = {
+    "errors": ("ContextError", "ContextOverflow", "InvalidRequest"),
+    "folding.alone": ("importance_filter", "prune", "rolling_window"),
+    "folding.checkpoint.session": ("SessionSummary",),
+    "injection.instructions": ("Instructions",),
+    "injection.selection": ("ToolSelection",),
+    "integrations.summarizers": ("AnthropicSummarizer", "OpenAISummarizer"),
+    "integrations.wrap": ("wrap",),
+    "manager": ("ContextManager", "Fitted"),
+    "policy": ("Policy",),
+    "report": ("Cut", "Report", "Totals"),
+    "summaries.protocol": ("Summarizer", "SummaryReply", "SummaryTask"),
+}
+
+if not TYPE_CHECKING:  # a type checker would take this to mean that every name exists
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(f"ctxfold.{module}"), name))
+        raise AttributeError(f"module 'ctxfold' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

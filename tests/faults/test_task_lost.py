@@ -87,4 +87,4 @@ def test_a_fold_is_reported_and_can_be_switched_off(dialect):
     request = Conversation(dialect).user("Go.").work(20).request()
     window = ContextManager().count(request) + 400
     assert ContextManager(window).fit(request).report.cuts
-    assert ContextManager(window, policy=Policy(mode="never")).fit(request).request == request
+    assert ContextManager(window, policy=Policy(mode="never"), cache_markers=False).fit(request).request == request

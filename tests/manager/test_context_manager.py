@@ -79,7 +79,7 @@ def test_old_conversations_are_let_go(monkeypatch):
 
 
 def test_observe_keeps_running_totals(dialect):
-    ctx, talk = ContextManager(100_000), Conversation(dialect).user(prose(2_000)).work(2)
+    ctx, talk = ContextManager(100_000, cache_markers=False), Conversation(dialect).user(prose(2_000)).work(2)
     assert ctx.totals == Totals()
     bills = []
     for request in talk.requests():

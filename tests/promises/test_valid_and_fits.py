@@ -61,4 +61,4 @@ def test_a_history_replaced_by_the_fitted_one_is_accepted(dialect, data, fresh):
 @given(data=st.data())
 def test_a_valid_request_that_is_small_for_its_window_comes_out_as_it_went_in(dialect, data):
     request = data.draw(cases(dialect)).conversation().request(unknown_field={"kept": True})
-    assert ContextManager(1_000_000).fit(request).request == request
+    assert ContextManager(1_000_000, cache_markers=False).fit(request).request == request

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+import ctxfold
 from ctxfold.errors import ContextError
-from ctxfold.manager import ContextManager
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A request, a message list or an agent's log; - for stdin.")]
 Which = Annotated[
@@ -21,8 +21,8 @@ Dialect = Annotated[str | None, typer.Option(help="chat, anthropic or responses.
 Preset = Annotated[str | None, typer.Option("--policy", help="simple, medium, complex or large.")]
 
 
-def manager(**settings: Any) -> ContextManager:
+def manager(**settings: Any) -> "ctxfold.ContextManager":
     try:
-        return ContextManager(**settings)
+        return ctxfold.ContextManager(**settings)
     except ValueError as error:
         raise ContextError(str(error)) from None

@@ -7,10 +7,8 @@ from typing import Annotated
 import typer
 
 from ctxfold.cli.files import write
-from ctxfold.counting.tokens import o200k
 from ctxfold.errors import ContextError
 from ctxfold.injection.disk import printable
-from ctxfold.injection.skills import Skills
 
 
 def skills(
@@ -18,6 +16,9 @@ def skills(
 ) -> None:
     """List skills with their sizes in tokens, and write their faults to standard error."""
     from rich.cells import cell_len, set_cell_size
+
+    from ctxfold.counting.tokens import o200k
+    from ctxfold.injection.skills import Skills
 
     for folder in folders:
         if not os.path.isdir(folder):

@@ -7,10 +7,8 @@ from typing import Annotated
 import typer
 
 from ctxfold.errors import ContextError
-from ctxfold.manager.records import digest
 from ctxfold.store.base import Stats, StoreError
 from ctxfold.store.expiry import DAY, HOUR
-from ctxfold.store.opening import open_store
 
 _MB = 2**20
 
@@ -23,6 +21,9 @@ def store(
     clear: Annotated[bool, typer.Option("--clear", help="Erase every row.")] = False,
 ) -> None:
     """Show what a store holds, set its limits, or erase from it. Limits apply at once and are kept in the store."""
+    from ctxfold.manager.records import digest
+    from ctxfold.store.opening import open_store
+
     for option, limit in (("--max-age", max_age), ("--max-size", max_size)):
         if limit is not None and not 0 < limit * _MB < math.inf:
             raise ContextError(f"{option} must be a number above zero")

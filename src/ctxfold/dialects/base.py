@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from ctxfold.counting.media import measure
 from ctxfold.counting.tokens import Meter
-from ctxfold.dialects.plain import dumps, expect, plain
+from ctxfold.dialects.plain import dumps, encoded, expect, plain
 from ctxfold.dialects.speaker import is_typed
 from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
@@ -125,7 +125,7 @@ class Dialect(ABC):
             if part.media:
                 images += part.media.images
         if size is None:
-            size = len(dumps(data).encode(errors="backslashreplace"))
+            size = len(encoded(data))
         return Message(data, role, tuple(parts), tokens, size, images, origin)
 
     def user_message(self, text: str) -> Json:

@@ -1,7 +1,6 @@
 """A history as ctxfold has read it, and how to read a longer one without starting again."""
 
 import copy
-import json
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,12 +10,11 @@ from operator import attrgetter
 from typing import Any
 
 from ctxfold.dialects.base import Dialect
-from ctxfold.dialects.plain import MAX_BYTES, MAX_MESSAGES, Malformed, describe, plain
+from ctxfold.dialects.plain import MAX_BYTES, MAX_MESSAGES, Malformed, describe, encoded, plain
 from ctxfold.dialects.steps import Grouping
 from ctxfold.errors import InvalidRequest
 from ctxfold.history import Json, Kind, Message, Step
 
-_canonical = json.JSONEncoder(sort_keys=True, check_circular=False, separators=(",", ":")).encode
 _start = attrgetter("start")
 _tokens = attrgetter("tokens")
 _PROMPT = b"system"  # a system prompt may change and leave the conversation the same, in whichever field it is sent
@@ -107,14 +105,14 @@ class Log:
         opening = all(message.role == "system" for message in messages)
         for at in range(same, len(given)):
             try:
-                snapshot, data, encoded = _copied(given[at], MAX_BYTES - size)
+                snapshot, data, wire = _copied(given[at], MAX_BYTES - size)
                 known = at < len(self) and data == self.messages[at].data
-                message = self.messages[at] if known else self.dialect.read(data, at, len(encoded))
+                message = self.messages[at] if known else self.dialect.read(data, at, len(wire))
             except Malformed as fault:
                 raise InvalidRequest(fault.at(f"{place}[{at}]")) from None
             size += message.bytes
             opening = opening and message.role == "system"
-            chain.append(link(chain[-1], _PROMPT if opening else encoded))
+            chain.append(link(chain[-1], _PROMPT if opening else wire))
             snapshots.append(snapshot)
             messages.append(message)
             if message.role == "assistant" and message.holds(Kind.COMPACTION):
@@ -157,9 +155,9 @@ class Log:
         return 0, Grouping(self.dialect, messages, 0, {})
 
 
-def link(before: bytes, encoded: bytes) -> bytes:
+def link(before: bytes, wire: bytes) -> bytes:
     digest = sha256(before)
-    digest.update(encoded)
+    digest.update(wire)
     return digest.digest()[:16]
 
 
@@ -177,17 +175,17 @@ def _copied(message: Any, room: int) -> tuple[Any, Json, bytes]:
     if not isinstance(data, dict):
         raise Malformed((), f"expected an object, got {describe(message)}")
     content = data.get("content")
-    if (isinstance(content, str) and len(content) > room) or len(encoded := _encoded(data)) > room:
+    if (isinstance(content, str) and len(content) > room) or len(wire := _encoded(data)) > room:
         raise Malformed((), f"the history is larger than the limit of {MAX_BYTES // 2**20} MiB")
     try:
-        return data if data == message else copy.deepcopy(message), data, encoded
+        return data if data == message else copy.deepcopy(message), data, wire
     except TypeError:  # it cannot be copied, so it is read again on each call
-        return data, data, encoded
+        return data, data, wire
 
 
 def _encoded(data: Json) -> bytes:
     try:
-        return _canonical(_unmarked(data)).encode()
+        return encoded(_unmarked(data))
     except (TypeError, ValueError) as error:
         raise Malformed((), f"cannot be sent as JSON: {error}") from None
 

@@ -4,6 +4,8 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
+
 from ctxfold.history import Path
 
 MAX_MESSAGES = 500_000
@@ -14,6 +16,15 @@ _SCALARS = frozenset({str, int, float, bool, type(None)})
 _UNSET = ("NotGiven", "Omit")  # the SDKs' marks for an argument that was left out
 
 dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+def encoded(value: Any) -> bytes:
+    """JSON with sorted keys, several times quicker than the standard library writes it."""
+    try:
+        return _sorted(value)
+    except (UnicodeEncodeError, TypeError):  # only the standard library takes lone surrogates, and numbers as keys
+        return json.dumps(value, sort_keys=True, separators=(",", ":")).encode()
 
 
 class Malformed(Exception):

@@ -12,7 +12,7 @@ from ctxfold.folding.view import View
 from ctxfold.history import Kind, Step
 
 DEFAULT_SHARE = 0.8
-DEPTH = 0.5  # of a trigger: where its fold aims
+DEPTH = 0.49  # of a trigger: where its fold aims
 _LEAST_SPARE = 0.3  # of the way from what must stay to the trigger
 _COLD_SHARE = 0.75  # of the trigger
 _NO_LIMIT = 10**12

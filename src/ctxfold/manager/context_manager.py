@@ -192,6 +192,10 @@ class ContextManager:
         if engine.desk:
             engine.desk.forget()
 
+    def close(self) -> None:
+        """Let go of the store's files and connections. A later call opens them again."""
+        self._engine.records.store.close()
+
     def _held(self, fitted: Fitted | Request, scope: str | None) -> tuple[Call, Decision]:
         if isinstance(fitted, Fitted):
             return fitted._call, fitted._decision

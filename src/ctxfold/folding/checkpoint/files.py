@@ -2,28 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 from ctxfold.folding.actions import Change, actions
 from ctxfold.folding.checkpoint.focus import file_key
-from ctxfold.folding.checkpoint.names import names
 from ctxfold.folding.checkpoint.scene import Scene, title
 from ctxfold.history import Part, Step, per_step
 
 GAP = "…"
 LINE_NUMBER = re.compile(r"^ *\d+(?:→|\t|: ?| *\| ?| )", re.M)
 _FRAMING = re.compile(r"(?:[^\n]{0,80}\n){0,5}?(?:Output:|<output>)\n")
-_MOST_LINES, _LEAST_CHARS, _LONGEST_LINE, _LONGEST_TEXT = 8, 120, 1_200, 400_000
+_PASSAGE = re.compile(r".{300,}+\n|(?:.{0,299}+\n){1,4}+(?:(?<!\n\n).{1,299}+\n){0,4}+\n?")
+_LEAST_RESULT, _LONGEST_LINE, _LONGEST_TEXT = 240, 1_200, 400_000
 _MOST_SOURCES = 40  # of one file
 _TELLING = 16  # characters. Shorter lines recur too often to say whether a passage has been seen.
-
-
-class Passage(NamedTuple):
-    text: str
-    lines: frozenset[str]
-    names: list[str]
 
 
 @dataclass(frozen=True)
@@ -35,14 +27,13 @@ class Source:
     part: Part | None
     wrote: bool = False
     age: int = 0  # in steps
-    _known: dict[str, Passage] = field(default_factory=dict)  # shared with its edited copies
 
-    def passages(self) -> list[Passage]:
-        known = self._known
-        found = [known.get(text) or Passage(text, telling_lines(text), names(text)) for text in _split(self.text)]
-        known.clear()
-        known.update((passage.text, passage) for passage in found)
-        return found
+    def passages(self) -> list[str]:
+        """A few lines each, ending at a blank line where there is one."""
+        text = self.text
+        if max(map(len, text.split("\n"))) > _LONGEST_LINE:
+            text = "\n".join(line[:_LONGEST_LINE] + GAP * (len(line) > _LONGEST_LINE) for line in text.split("\n"))
+        return _PASSAGE.findall(f"{text}\n")
 
 
 def sources(scene: Scene) -> dict[str, list[Source]]:
@@ -60,8 +51,8 @@ def sources(scene: Scene) -> dict[str, list[Source]]:
     return files
 
 
-def telling_lines(text: str) -> frozenset[str]:
-    return frozenset([line for line in map(str.strip, text.split("\n")) if len(line) >= _TELLING])
+def telling_lines(text: str) -> set[str]:
+    return {line for line in map(str.strip, text.split("\n")) if len(line) >= _TELLING}
 
 
 def _applied(change: Change, known: list[Source], age: int) -> bool:
@@ -86,7 +77,7 @@ def _shown_by(step: Step) -> list[tuple[Source, Change | None]]:
         elif action.reads and action.result and not action.failure:
             path = ", ".join(dict.fromkeys(action.reads))[:300]
             found.append((Source(path, _bare(action.result.text[:_LONGEST_TEXT]), action.result), None))
-        elif action.result and not (action.command or action.writes) and len(action.result.text) > 2 * _LEAST_CHARS:
+        elif action.result and not (action.command or action.writes) and len(action.result.text) > _LEAST_RESULT:
             # A record, a page or a sub-agent's report is to other agents what a file is to a coding one.
             found.append((Source(title(action), action.result.text[:_LONGEST_TEXT], action.result), None))
     return found
@@ -98,17 +89,3 @@ def _bare(text: str) -> str:
         text = text[framing.end() :].removesuffix("</output>")
     bare, count = LINE_NUMBER.subn("", text)
     return bare if count * 2 > text.count("\n") else text
-
-
-def _split(text: str) -> Iterator[str]:
-    """Passages of a few lines, ending at a blank line where there is one."""
-    lines: list[str] = []
-    size = 0
-    for line in text.split("\n"):
-        lines.append(line if len(line) <= _LONGEST_LINE else line[:_LONGEST_LINE] + GAP)
-        size += len(line)
-        if len(lines) >= _MOST_LINES or size >= _LONGEST_LINE or (size >= _LEAST_CHARS and not line.strip()):
-            yield "\n".join(lines)
-            lines, size = [], 0
-    if lines:
-        yield "\n".join(lines)

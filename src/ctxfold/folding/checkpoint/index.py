@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 from ctxfold.folding.actions import actions
 from ctxfold.folding.checkpoint.focus import Focus
@@ -14,6 +15,7 @@ _FILE_WORTH = 3  # an agent finds its way by the names of files
 _FILE = re.compile(r"\.[a-z]{1,4}$")
 _ID = re.compile(r"[\da-f]*+(?<=[\da-f]{4})|\d+")
 _MOST_ALIKE = 3  # of names that differ only in a number, as the ids in a log do
+_LEAST_ROOM = 30  # tokens: about what a heading and a name take
 _TITLE = 60
 _OLD_NAME = 0.05  # the worth of a name in a checkpoint that was fed back
 
@@ -25,18 +27,19 @@ def index(scene: Scene, focus: Focus, visible: str, room: int) -> list[str]:
         for name in found:
             homes.setdefault(name, len(sources))
         sources.append(source)
-    for name in names(visible):
+    shown = names(visible)
+    for name in chain(shown, " ".join(shown).replace(".", " ").split()):  # `a.b_c` shows `b_c` too
         homes.pop(name, None)
     worth = {name: _worth(name, focus) for name in homes if not name[0].isdigit() or name in focus.used}
     alike: Counter[tuple[int, str]] = Counter()
     groups: dict[int, list[str]] = {}
     labels: dict[int, str] = {}
     for name in sorted(worth, key=worth.__getitem__, reverse=True)[: max(room, 0)]:
-        if room < 4:
+        if room < _LEAST_ROOM:
             break
         shape = (homes[name], _ID.sub("#", name))
         alike[shape] += 1
-        if (alike[shape] > _MOST_ALIKE and name not in focus.used) or name in visible:
+        if alike[shape] > _MOST_ALIKE and name not in focus.used:
             continue
         home, cost = homes[name], scene.tokens(f", {name}")
         if home not in groups:

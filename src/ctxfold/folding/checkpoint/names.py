@@ -14,11 +14,14 @@ _LONGEST = 200_000
 
 def names(text: str) -> list[str]:
     """Each once, in order. The pattern sees each distinct word only once, which is what makes this quick."""
-    words = dict.fromkeys(text[:_LONGEST].encode("ascii", "replace").translate(_APART).split())
-    return _NAME.findall(f" {b' '.join(words).decode()} ")
+    return _NAME.findall(f" {' '.join(dict.fromkeys(words(text)))} ")
+
+
+def words(text: str) -> list[str]:
+    return text.encode("ascii", "replace").translate(_APART).decode().split()
 
 
 @per_step
 def names_by_part(step: Step) -> list[tuple[Part, list[str]]]:
     parts = step.parts(Kind.TEXT, Kind.REQUEST, Kind.NOTE, Kind.CALL, Kind.RESULT) if step.role != "system" else ()
-    return [(part, names(readable(part))) for part in parts]
+    return [(part, names(readable(part)[:_LONGEST])) for part in parts]

@@ -14,7 +14,7 @@ from ctxfold.folding.job import Job
 from ctxfold.folding.view import View
 from ctxfold.history import Kind, Part, Step
 
-_HORIZON = 300_000  # raw tokens of history whose text is searched. Calls are read from all of it.
+_HORIZON = 250_000  # raw tokens of history whose text is searched. Calls are read from all of it.
 _CALL_CHARS = 160
 
 
