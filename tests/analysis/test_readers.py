@@ -120,6 +120,17 @@ def test_pi_skips_empty_turns_and_keeps_the_users_commands(tmp_path):
     assert (len(found.messages), len(found.calls)) == (5, 2) and "<bash-input>ls" in text_of(found.request)
 
 
+def test_what_cannot_be_read_is_a_warning(tmp_path):
+    log = logs.langgraph()
+    log["values"]["messages"][1]["usage_metadata"] = {"input_tokens": 10**400}
+    log["values"]["messages"].append({"type": "remove", "content": ""})
+    [found] = read(saved(tmp_path, log))
+    assert found.warnings == (
+        "no usage is recorded for 1 of the 2 calls",
+        "messages of the type 'remove' were left out",
+    )
+
+
 @pytest.mark.parametrize("agent", ["Codex", "pi", "mini-swe-agent", "LangGraph"])
 def test_logs_joined_end_to_end_are_several_conversations(agent, tmp_path):
     path = saved(tmp_path, AGENTS[agent]())

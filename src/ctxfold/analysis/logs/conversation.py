@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ctxfold.counting.models import describe
 from ctxfold.counting.tokens import Meter
 from ctxfold.dialects.detect import named
 from ctxfold.history import Json, Usage
+
+_ABSURD = 10**9  # tokens or dollars, for one call
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,14 @@ def assembled(
     if compactions:
         times = "once" if len(compactions) == 1 else f"{len(compactions):,} times"
         warnings.append(f"the agent compacted its history {times}: the messages are read whole, without its summaries")
-    calls = [call for call in calls if call.end]  # a log that was cut may begin with a reply
+    calls = [_believed(call) for call in calls if call.end]  # a log that was cut may begin with a reply
+    if 0 < (unbilled := sum(not call.usage for call in calls)) < len(calls):
+        warnings.append(f"no usage is recorded for {unbilled:,} of the {len(calls):,} calls")
     return Conversation(dialect=dialect, request=request, calls=calls, compactions=compactions, warnings=warnings)
+
+
+def _believed(call: ModelCall) -> ModelCall:
+    return replace(call, usage=None) if call.usage and call.usage.input + call.usage.output > _ABSURD else call
 
 
 def billed(dialect: str, response: object) -> Usage | None:
@@ -83,4 +91,4 @@ def string(value: object) -> str:
 
 
 def dollars(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < 10**9 else None
+    return float(value) if isinstance(value, int | float) and 0 <= value < _ABSURD else None

@@ -1,6 +1,7 @@
 """The state of a LangGraph thread, or a list of LangChain messages, as Chat Completions."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from ctxfold.analysis.logs.conversation import Conversation, ModelCall, assembled, objects, string
@@ -24,7 +25,10 @@ def read(records: list[Any]) -> Iterator[Conversation]:
         calls = [_call(message, at) for at, message in enumerate(listed) if message["type"] == "ai"]
         # A node can add a reply that no model wrote, and that one has no metadata.
         calls = [call for call in calls if call.model or call.usage] or calls
-        yield assembled("chat", [_message(message) for message in listed], calls)
+        found = assembled("chat", [_message(message) for message in listed], calls)
+        unknown = sorted({one["type"] for one in thread} - _ROLES.keys())
+        skipped = [f"messages of the type {kind[:40]!r} were left out" for kind in unknown[:5]]
+        yield replace(found, warnings=[*found.warnings, *skipped])
 
 
 def _threads(records: list[Any]) -> list[list[Json]]:

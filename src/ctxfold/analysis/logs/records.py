@@ -9,6 +9,7 @@ import re
 import sys
 import zlib
 from contextlib import nullcontext
+from itertools import islice
 from typing import Any
 
 from ctxfold.dialects.plain import MAX_BYTES, MAX_DEPTH, MAX_MESSAGES
@@ -16,6 +17,7 @@ from ctxfold.errors import InvalidRequest
 
 PathLike = str | os.PathLike[str]
 
+_PIECE = 2**20
 _GZIP = b"\x1f\x8b"
 _MOST_RECORDS = 4 * MAX_MESSAGES  # agents write several lines of bookkeeping for each message
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")  # files that were joined end to end keep their byte-order marks
@@ -40,7 +42,8 @@ def _bytes(path: PathLike) -> bytes:
     if path != "-" and os.path.getsize(path) > MAX_BYTES:
         raise InvalidRequest(_TOO_LARGE)
     with nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as file:
-        data = file.read(MAX_BYTES + 1)
+        # In pieces, since one read of up to the limit would allocate all of it.
+        data = b"".join(islice(iter(lambda: file.read(_PIECE), b""), MAX_BYTES // _PIECE + 1))
     if len(data) > MAX_BYTES:
         raise InvalidRequest(_TOO_LARGE)
     return _unzipped(data) if data.startswith(_GZIP) else data
