@@ -23,7 +23,7 @@ class App:
         self._settings, self._use = settings, services
         self._open, self._stopping = 0, False
         self._idle = asyncio.Event()
-        services.metrics.open.set_function(lambda: self._open)
+        services.metrics.open.set_function(lambda: self._open - 1)  # less the scrape itself
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         dialect = _DIALECTS.get(request.path.removeprefix("/v1"))

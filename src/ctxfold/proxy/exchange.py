@@ -47,8 +47,8 @@ class Exchange:
             await self._fit()
             while True:
                 async with await self._send() as response:  # leaving this early closes the connection
-                    is_stream = response.status == 200 and response.content_type == "text/event-stream"
-                    if (answer := await (self._stream if is_stream else self._whole)(response)) is not None:
+                    relay = self._stream if self._is_stream(response) else self._whole
+                    if (answer := await relay(response)) is not None:
                         return answer
         finally:
             self._count()
@@ -84,12 +84,16 @@ class Exchange:
             headers[name] = value
         return await self._use.upstream.send("POST", request.raw_path, headers, out.body or self._body.raw)
 
+    def _is_stream(self, response: aiohttp.ClientResponse) -> bool:
+        unlabelled = "content-type" not in response.headers and self._json.get("stream") is True
+        return response.status == 200 and (response.content_type == "text/event-stream" or unlabelled)
+
     async def _whole(self, response: aiohttp.ClientResponse) -> web.Response | None:
         """None if the request is to be sent again."""
         body = await content(response)
         if self._out.fitted and not self._only_counts:
             if response.status >= 400:
-                if await self._shrink({"status_code": response.status, "body": body or " "}):
+                if await self._shrink({"status_code": response.status, "body": body.decode(errors="replace") or " "}):
                     return None
             elif isinstance(data := loads(body), dict):
                 await self._observe(data)

@@ -24,6 +24,8 @@ def server(proxy: str, key: str | None, token: str | None) -> Server[Any]:
         description=TOOL.description,
         input_schema=TOOL.schema,
         annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+        # Claude Code would leave it out until the model searched for it, and till then no stub could name it.
+        _meta={"anthropic/alwaysLoad": True},
     )
 
     async def list_tools(context: object, params: object) -> types.ListToolsResult:
