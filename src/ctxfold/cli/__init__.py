@@ -6,12 +6,11 @@ import sys
 
 import typer
 
-from ctxfold.cli import demo, fit, inspect, mcp, replay, serve, skills, store, summarize
+from ctxfold.cli import chat, demo, fit, inspect, mcp, replay, serve, skills, store, summarize
 from ctxfold.errors import ContextError
 
 app = typer.Typer(
     help="A context manager for LLM agents: any request in, a valid one that fits out.",
-    no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -25,6 +24,7 @@ for command in (
     replay.replay,
     store.store,
     skills.skills,
+    chat.chat,
     serve.serve,
     mcp.mcp,
 ):
@@ -34,9 +34,12 @@ for command in (
 def main() -> None:
     logging.getLogger("ctxfold").addHandler(logging.NullHandler())  # each command prints its own warnings
     try:
-        app()
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="ctxfold", standalone_mode=False))
+    except typer.Abort:
+        sys.exit(130)
     except BrokenPipeError:
         os._exit(1)
-    except (ContextError, OSError) as error:
-        print(f"ctxfold: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        sys.exit(1)
+    except (ContextError, OSError, typer.TyperException) as error:
+        message = getattr(error, "format_message", error.__str__)()
+        print(f"ctxfold: {' '.join(message.splitlines())}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))

@@ -1,0 +1,111 @@
+"""The types of sub-agent, in code or in Markdown files."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+from ctxfold.history import Json, Tool
+from ctxfold.injection import frontmatter
+from ctxfold.injection.disk import Unreadable, printable, read_text
+from ctxfold.policy import at_least
+
+DELEGATE = "delegate"
+
+_MOST_CHARACTERS = 100_000
+_MOST_DESCRIPTION = 400  # characters. Some files put pages of examples there, and every request would carry them.
+_NUMBERS = {"window": "window", "maxTurns": "max_turns", "maxResultTokens": "max_result_tokens"}
+_NOT_MODELS = ("", "inherit", "sonnet", "opus", "haiku", "fable")  # Claude Code's aliases, which no API knows
+
+logger = logging.getLogger("ctxfold")
+
+
+@dataclass(frozen=True)
+class Subagent:
+    """A type of sub-agent. Its tools, model and window are its parent's, where they are left out."""
+
+    name: str
+    description: str  # by which the parent's model chooses it
+    _: KW_ONLY
+    system: str = ""
+    tools: Sequence[Callable[..., Any] | str] | None = None  # functions, or the names of the parent's
+    without: Sequence[str] = ()  # the names of tools to withhold
+    model: str | None = None
+    window: int | None = None
+    max_turns: int = 30
+    max_result_tokens: int = 1_000
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and re.fullmatch(r"[\w.: -]{1,64}", self.name)):
+            raise ValueError(f"name must be 1 to 64 letters, digits or dashes, not {self.name!r}")
+        if not (isinstance(self.description, str) and self.description.strip()):
+            raise ValueError("a sub-agent needs a description")
+        if isinstance(self.tools, str) or isinstance(self.without, str):
+            raise ValueError("tools and without must be lists, not strings")
+        at_least(1, "window", self.window)
+        at_least(1, "max_turns", self.max_turns)
+        at_least(50, "max_result_tokens", self.max_result_tokens)
+
+
+GENERAL = Subagent("general", "Any task that takes many steps or much reading.")
+
+
+def gathered(given: Iterable[Subagent | str | os.PathLike[str]]) -> dict[str, Subagent]:
+    """By name. A path is a Markdown file or a folder of them, and a broken file is only a warning."""
+    types: dict[str, Subagent] = {}
+    for source in given:
+        for one in [source] if isinstance(source, Subagent) else _read(Path(source)):
+            if types.setdefault(one.name, one) is not one:
+                logger.warning("two sub-agents are named %s, so the first is used", one.name)
+    return types
+
+
+def delegate_tool(types: Iterable[Subagent]) -> Tool:
+    described = {one.name: " ".join(one.description.split())[:_MOST_DESCRIPTION] for one in types}
+    description = (
+        "Hand a task to a sub-agent, which sees nothing but `task` and returns a short result. "
+        "Use it to keep long reading out of your context. Several calls run at once."
+    )
+    properties: Json = {"task": {"type": "string"}}
+    if len(described) > 1:
+        description += "\nTypes:\n" + "\n".join(f"- {name}: {text}" for name, text in described.items())
+        properties["type"] = {"type": "string", "enum": list(described)}
+    return Tool(DELEGATE, description, properties, ("task",))
+
+
+def _read(path: Path) -> Iterable[Subagent]:
+    if not path.exists():
+        raise ValueError(f"subagents: there is no {printable(str(path))}")
+    for file in sorted(path.rglob("*.md")) if path.is_dir() else [path]:
+        try:
+            yield _parsed(read_text(file, _MOST_CHARACTERS), file.stem)
+        except (Unreadable, ValueError) as error:
+            logger.warning("%s is not a sub-agent: %s", printable(str(file)), error)
+
+
+def _parsed(text: str, stem: str) -> Subagent:
+    fields, body = frontmatter.split(text)
+    numbers: dict[str, Any] = {
+        name: int(value) if isinstance(value := fields[key], str) and value.isdecimal() else value
+        for key, name in _NUMBERS.items()
+        if key in fields
+    }
+    model = str(fields.get("model", "")).strip()
+    return Subagent(
+        fields.get("name") or stem,
+        fields.get("description", ""),
+        system=body.strip(),
+        tools=None if fields.get("tools", "") in ("", "*") else _names(fields["tools"]),
+        without=_names(fields.get("disallowedTools", "")),
+        model=None if model.lower() in _NOT_MODELS else model,
+        **numbers,
+    )
+
+
+def _names(value: object) -> tuple[str, ...]:
+    """`Bash(git diff:*)` stays whole and so names no tool: to grant all of Bash would be more than was asked."""
+    text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    return tuple(re.findall(r"[\w-]+(?:\([^)]*\))?", text))

@@ -1,0 +1,48 @@
+"""What `ctxfold chat` shows. Nothing that a model or a file wrote can steer the terminal."""
+
+import logging
+import re
+import sys
+from contextlib import AbstractContextManager, suppress
+from importlib import import_module
+
+from rich.console import Console
+from rich.text import Text
+
+from ctxfold.agent import Event
+from ctxfold.injection.disk import printable
+
+_STEERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Screen(logging.Handler):
+    """Also a log handler, since that is how a wrapped client tells of its folds and warnings."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.INFO)
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        if sys.stdin.isatty():
+            with suppress(ImportError):
+                import_module("readline")  # gives `input` line editing
+
+    def say(self, text: str, style: str = "") -> None:
+        safe = _STEERS.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+        encoding = self._console.encoding
+        self._console.print(Text(safe.encode(encoding, "replace").decode(encoding), style), soft_wrap=True)
+
+    def event(self, event: Event) -> None:
+        if event.kind == "text" and not event.subagent:
+            self.say(event.text)
+        elif event.kind != "text":
+            what = f"{event.tool} {event.text}" if event.kind == "call" else f"-> {event.text}"
+            line = printable(f"{event.subagent}{': ' * bool(event.subagent)}{what[:500]}")
+            self.say(f"  {line[: max(self._console.width - 3, 20)]}", "dim")
+
+    def busy(self) -> AbstractContextManager[object]:
+        return self._console.status(Text("Ctrl-C stops this", "dim"), spinner="line")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self.say(f"warning: {record.getMessage()}", "yellow")
+        elif (report := getattr(record, "report", None)) and report.folded:
+            self.say(f"folded: {report.tokens_before:,} -> {report.tokens_after:,} tokens", "cyan")

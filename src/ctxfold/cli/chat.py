@@ -1,0 +1,143 @@
+"""`ctxfold chat`: the library's parts put together, as an application would."""
+
+import logging
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import ctxfold
+from ctxfold.cli import _session
+from ctxfold.cli.endpoint import Api, connected, dialect_for, explained
+from ctxfold.cli.options import Preset, Reserve, Window, manager
+
+if TYPE_CHECKING:
+    from ctxfold.agent import Agent
+    from ctxfold.cli._screen import Screen
+
+_SYSTEM = "You help the user with the files in their folder, which your tools can read. Be brief."
+_HELP = """\
+/compact [focus]    fold now, keeping most of what bears on the focus
+/context            what is sent, what was cut, and what it has cost
+/recall WORDS|REF   search what was removed, or read it by its reference
+/summary            the task, and what is done, pending and decided
+/clear              erase the conversation
+/exit               leave, as Ctrl-D does"""
+
+
+def chat(
+    folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="What the model may read.")] = Path(),
+    model: Annotated[str | None, typer.Option(help="The model to talk to. The session's if left out.")] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="Its server, if not the SDK's own.")] = None,
+    dialect: Api = None,
+    window: Window = None,
+    reserve: Reserve = None,
+    policy: Preset = None,
+    session: Annotated[Path | None, typer.Option(metavar="FILE", help="Save here, and resume from here.")] = None,
+) -> None:
+    """Talk to a model about a folder, for as long as you like.
+
+    The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY.
+    """
+    from ctxfold.agent import Agent
+    from ctxfold.cli._folder import Folder
+    from ctxfold.cli._screen import Screen
+
+    saved = _session.load(session)
+    if not (model := model or saved.model):
+        raise ctxfold.ContextError("name the model with --model")
+    dialect = dialect_for(model, dialect or saved.dialect)
+    if saved.history and dialect != saved.dialect:
+        raise ctxfold.ContextError(f"that session is in the {saved.dialect} dialect, and cannot go on in another")
+    screen, files, logger = Screen(), Folder(folder), logging.getLogger("ctxfold")
+    with connected(dialect, url) as client, ExitStack() as undo:
+        undo.callback(logger.setLevel, logger.level)
+        undo.callback(logger.removeHandler, screen)
+        logger.setLevel(logging.INFO)
+        logger.addHandler(screen)
+        summarizer = ctxfold.AnthropicSummarizer if dialect == "anthropic" else ctxfold.OpenAISummarizer
+        ctx = manager(
+            window=window,
+            reserve=reserve,
+            dialect=dialect,
+            policy=policy,
+            system=_SYSTEM,
+            instructions=folder,
+            skills=_present(folder, ".claude/skills", ".agents/skills"),
+            recall=True,
+            summarizer=summarizer(client),
+            store=session and f"{session}.folds",
+        )
+        agent = Agent(
+            ctxfold.wrap(client, ctx),
+            model,
+            tools=[files.read, files.glob, files.grep],
+            subagents=_present(folder, ".claude/agents"),
+            on_event=screen.event,
+        )
+        screen.say(f"{model}, with {len(saved.history):,} messages so far. /help lists the commands.", "dim")
+        _Chat(ctx, agent, screen, saved.history, session).talk()
+
+
+@dataclass
+class _Chat:
+    ctx: ctxfold.ContextManager
+    agent: "Agent"
+    screen: "Screen"
+    history: list[Any]
+    session: Path | None
+
+    def talk(self) -> None:
+        while True:
+            try:
+                if (
+                    line := input(f"[{self.ctx.totals.window_share if self.history else 0:.0%}] > ").strip()
+                ) == "/exit":
+                    return
+                with self.screen.busy():
+                    self._command(*line.partition(" ")[::2]) if line.startswith("/") else self._turn(line)
+            except EOFError:
+                return
+            except KeyboardInterrupt:
+                self.screen.say("\nStopped. Ctrl-D leaves.", "dim")
+            except Exception as error:  # a server that is down for a moment should not cost the conversation
+                self.screen.say(f"error: {explained(error)}", "red")
+
+    def _turn(self, line: str) -> None:
+        try:
+            if line and (stop := self.agent.run(line, self.history).stop) != "done":
+                self.screen.say(f"Stopped at {stop}.", "yellow")
+        finally:
+            if self.session and self.history:
+                _session.save(self.session, self.agent.request(self.history))
+
+    def _command(self, name: str, words: str) -> None:
+        ctx, request, say = self.ctx, self.agent.request(self.history), self.screen.say
+        match name, words.strip():
+            case "/compact" | "/context" | "/recall" | "/summary" | "/clear", _ if not self.history:
+                say("Nothing has been said yet.")
+            case "/compact", focus:
+                say(str(ctx.compact(request, focus or None).report))
+            case "/context", _:
+                used, cost = ctx.totals, "" if ctx.totals.cost is None else f", ${ctx.totals.cost:.3f}"
+                say(str(ctx.fit(request).report))
+                say(f"{used.calls:,} calls, {used.input_tokens:,} tokens in, {used.output_tokens:,} out{cost}")
+            case "/recall", query if query:
+                is_ref = query[0] == "r" and query[1:].isdecimal()
+                say(ctx.recall(request, ref=query) if is_ref else ctx.recall(request, query))
+            case "/summary", _:
+                say(ctx.summarize(request).to_markdown())
+            case "/clear", _:
+                ctx.forget()
+                self.history.clear()
+                if self.session:
+                    self.session.unlink(missing_ok=True)
+                say("Cleared.")
+            case _:
+                say(_HELP)
+
+
+def _present(folder: Path, *names: str) -> list[Path]:
+    return [folder / name for name in names if (folder / name).is_dir()]
