@@ -16,4 +16,4 @@ def ctxfold(*arguments, encoding="utf-8"):
     argv = patch.object(sys, "argv", ["ctxfold", *map(str, arguments)])
     with argv, redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as exited:
         main()
-    return exited.value.code, out.buffer.getvalue().decode(encoding), err.getvalue()
+    return exited.value.code or 0, out.buffer.getvalue().decode(encoding), err.getvalue()
