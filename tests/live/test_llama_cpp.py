@@ -35,7 +35,7 @@ def converse(client, ctx, caplog):
         messages += [
             {"role": "user", "content": f"What happened on day {turn}?"},
             {"role": "assistant", "tool_calls": [{"id": f"c{turn}", "type": "function", "function": function}]},
-            {"role": "tool", "tool_call_id": f"c{turn}", "content": prose(100, turn)},
+            {"role": "tool", "tool_call_id": f"c{turn}", "content": prose(60, turn)},
         ]
         request = {"model": "local", "messages": messages, "max_tokens": 8, "temperature": 0}
         if turn % 2:
