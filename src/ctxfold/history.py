@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 CHECKPOINT_OPEN, CHECKPOINT_CLOSE = "<ctxfold-checkpoint>", "</ctxfold-checkpoint>"
 MARK = "[ctxfold: "  # begins all else that ctxfold writes
+ADDED = f"{MARK}added by the application, not typed by the user]\n"  # begins instructions or a skill in the history
 
 
 class Kind(StrEnum):

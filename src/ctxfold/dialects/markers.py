@@ -3,40 +3,37 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ctxfold.dialects.log import Log
 from ctxfold.dialects.plain import plain
 from ctxfold.history import Json, Message
 
 _KEY = "cache_control"
 _MARKER = {"type": "ephemeral"}
 _MARKABLE = ("text", "image", "document", "tool_result", "search_result")
-_NEAR_THE_END = 12  # messages
 FIVE_MINUTES, _AN_HOUR = 300, 3_600
 
 
-def place(fields: Json, shown: Sequence[Message], history: Sequence[Message]) -> None:
+def place(fields: Json, shown: Sequence[Message], log: Log, *, long_enough: bool) -> None:
     """Mark the tools and system prompt, the end of the last request, and the end of this one.
 
     The second keeps the cache in reach however many blocks a step adds. `shown` are the messages in `fields`.
     """
-    last = max((at for at in range(max(len(shown) - 200, 0), len(shown)) if shown[at].role == "assistant"), default=0)
-    if not last:
+    history = log.messages
+    if log.last_reply < 0 and log.old_checkpoint < 0:
         return
-    messages = fields["messages"] = list(fields["messages"])
-    if _are_ours(history):
-        for at in [at for at, message in enumerate(shown) if any(_markers(message.data))]:
-            messages[at] = plain(messages[at])
-            for block in messages[at]["content"]:
-                block.pop(_KEY, None)
-    elif any(_frame_markers(fields)) or any(any(_markers(message.data)) for message in reversed(shown)):
+    marked, framed = _marked_messages(history), any(_frame_markers(fields))
+    ours = _are_ours(marked, log)
+    stale = _marked_messages(shown) if marked else []
+    if not ours and (framed or stale or not long_enough):
         return
-    if not any(_frame_markers(fields)):
+    # A client that marks the same two messages as we do has chosen to leave the front unmarked.
+    if not framed and not (ours and marked[-1] == _places(history)[-1]):
         _mark_frame(fields)
-    while last and shown[last].role == "assistant":
-        last -= 1
-    for end in {last, len(shown) - 1}:
-        at = next((at for at in range(end, -1, -1) if shown[at].role == "user"), -1)
-        if at >= 0 and (content := _marked((message := plain(messages[at]))["content"])):
-            messages[at] = {**message, "content": content}
+    messages = fields["messages"] = list(fields["messages"])
+    for at in stale:
+        messages[at] = {**shown[at].data, "content": _unmarked(shown[at].data["content"])}
+    for at in _places(shown):
+        messages[at] = {**shown[at].data, "content": _marked(_unmarked(shown[at].data["content"]))}
 
 
 def lifetime(fields: Json, shown: Sequence[Message]) -> int:
@@ -45,15 +42,33 @@ def lifetime(fields: Json, shown: Sequence[Message]) -> int:
     return _AN_HOUR if any(marker.get("ttl") == "1h" for marker in markers) else FIVE_MINUTES
 
 
-def _are_ours(history: Sequence[Message]) -> bool:
-    """A fed-back history has our two markers, one reply apart and now behind. A client's own would have moved on."""
-    tail = history[-_NEAR_THE_END:]
-    marked = [at for at, message in enumerate(tail) if any(_markers(message.data))]
-    if len(marked) != 2 or marked[1] == len(tail) - 1 or any(tail[at].role != "user" for at in marked):
+def _places(messages: Sequence[Message]) -> list[int]:
+    """The last message that can take a marker, and the last such before the latest reply, or else the first."""
+    places: list[int] = []
+    replied = False
+    for at in reversed(range(len(messages))):
+        if messages[at].role == "assistant":
+            replied = bool(places)
+        elif (
+            (replied or not places or not at) and messages[at].role == "user" and _marked(messages[at].data["content"])
+        ):
+            places.insert(0, at)
+            if len(places) == 2:
+                break
+    return places
+
+
+def _are_ours(marked: list[int], log: Log) -> bool:
+    """Whether these are the markers that we gave to a part of this history, before the caller fed it back."""
+    if not marked or marked != _places(sent := log.messages[: marked[-1] + 1]):
         return False
-    return all(list(_markers(tail[at].data)) == [_MARKER] for at in marked) and not any(
-        any(_markers(message.data)) for message in history[:-_NEAR_THE_END]
-    )
+    if log.old_checkpoint < 0 and not any(message.role == "assistant" for message in sent):
+        return False
+    return all((content := sent[at].data["content"]) == _marked(_unmarked(content)) for at in marked)
+
+
+def _marked_messages(messages: Sequence[Message]) -> list[int]:
+    return [at for at, message in enumerate(messages) if any(_markers(message.data))]
 
 
 def _markers(holder: Json, key: str = "content") -> Iterator[Json]:
@@ -86,10 +101,21 @@ def _mark_frame(fields: Json) -> None:
 
 
 def _marked(content: Any) -> list[Json] | None:
-    """`content` must be a copy."""
-    blocks: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    for block in reversed(blocks):
+    """With a marker on the last block that can take one, if any can."""
+    blocks: list[Json] = [{"type": "text", "text": content}] if isinstance(content, str) else list(content)
+    for at, block in reversed(list(enumerate(blocks))):
         if block["type"] in _MARKABLE and block.get("text", "x").strip():
-            block[_KEY] = dict(_MARKER)
+            blocks[at] = {**block, _KEY: dict(_MARKER)}
             return blocks
     return None
+
+
+def _unmarked(content: Any) -> Any:
+    """A copy."""
+    copied = plain(content)
+    for block in copied if isinstance(copied, list) else ():
+        if isinstance(block, dict):
+            block.pop(_KEY, None)
+            if isinstance(block.get("content"), list):
+                block["content"] = _unmarked(block["content"])
+    return copied

@@ -1,7 +1,7 @@
 """Adding text to the end of the system prompt, and taking it out of a request that is fed back."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxfold.dialects.base import Dialect, is_text
 from ctxfold.history import Json
@@ -9,28 +9,39 @@ from ctxfold.history import Json
 _GAP = "\n\n"
 
 
+class Taken(NamedTuple):
+    """The text that ended a system prompt before it was stripped, and the cache marker that was on it."""
+
+    text: str = ""
+    marker: Any = None
+
+
 def takes_system(dialect: Dialect, fields: Json | None) -> bool:
     """A bare list of Anthropic messages has nowhere to put one."""
     return fields is not None or dialect.system_in_history
 
 
-def with_system(dialect: Dialect, fields: Json | None, messages: list[Any], text: str) -> None:
+def with_system(dialect: Dialect, fields: Json | None, messages: list[Any], text: str, marker: Any = None) -> None:
     """Changes `fields` or `messages`, but none of the caller's objects in them."""
     if fields is not None and dialect.system_in_field:
-        fields[dialect.system_key] = _appended(fields.get(dialect.system_key), text, "text")
+        fields[dialect.system_key] = _appended(fields.get(dialect.system_key), text, "text", marker)
     elif _is_system(messages):  # many chat templates take only one
-        messages[0] = {**messages[0], "content": _appended(messages[0].get("content"), text, dialect.text_type)}
+        messages[0] = {**messages[0], "content": _appended(messages[0]["content"], text, dialect.text_type, marker)}
     else:
-        messages.insert(0, {"role": "system", "content": text})
+        messages.insert(0, {"role": "system", "content": _appended(None, text, dialect.text_type, marker)})
 
 
-def without_system(dialect: Dialect, fields: Json | None, messages: list[Any], strip: Callable[[str], str]) -> None:
+def without_system(dialect: Dialect, fields: Json | None, messages: list[Any], strip: Callable[[str], str]) -> Taken:
     """The reverse. `strip` takes what was added off the end of a text."""
     if fields is not None and dialect.system_in_field:
-        if prompt := fields.get(dialect.system_key):
-            fields[dialect.system_key] = _less(prompt, strip) or ""
-    elif _is_system(messages) and (prompt := messages[0].get("content")) and (rest := _less(prompt, strip)) != prompt:
+        rest, taken = _less(fields.get(dialect.system_key), strip)
+        if taken.text:
+            fields[dialect.system_key] = rest or ""
+        return taken
+    rest, taken = _less(messages[0]["content"] if _is_system(messages) else None, strip)
+    if taken.text:
         messages[:1] = [{**messages[0], "content": rest}] if rest else []
+    return taken
 
 
 def _is_system(messages: list[Any]) -> bool:
@@ -38,18 +49,21 @@ def _is_system(messages: list[Any]) -> bool:
     return first.get("role") in ("system", "developer") and "content" in first
 
 
-def _appended(prompt: Any, text: str, kind: str) -> Any:
+def _appended(prompt: Any, text: str, kind: str, marker: Any) -> Any:
     """A list gains a block, since a provider may strip its first one by position."""
-    if isinstance(prompt, list | tuple):
-        return [*prompt, {"type": kind, "text": text}]
-    return f"{prompt}{_GAP}{text}" if prompt else text
+    marked = {"cache_control": marker} if marker else {}
+    if prompt and isinstance(prompt, list | tuple):
+        return [*prompt, {"type": kind, "text": text, **marked}]
+    whole = f"{prompt}{_GAP}{text}" if prompt else text
+    return [{"type": kind, "text": whole, **marked}] if marked else whole
 
 
-def _less(prompt: Any, strip: Callable[[str], str]) -> Any:
-    if isinstance(prompt, str):
-        rest = strip(prompt)
-        return rest if rest == prompt else rest.removesuffix(_GAP)
-    if not isinstance(prompt, list) or not is_text(prompt[-1]) or not isinstance(prompt[-1].get("text"), str):
-        return prompt
-    rest = _less(prompt[-1]["text"], strip)
-    return prompt if rest == prompt[-1]["text"] else prompt[:-1] + ([{**prompt[-1], "text": rest}] if rest else [])
+def _less(prompt: Any, strip: Callable[[str], str]) -> tuple[Any, Taken]:
+    blocks = list(prompt) if isinstance(prompt, list | tuple) else [{"type": "text", "text": prompt}]
+    last = blocks.pop() if blocks and is_text(blocks[-1]) else {}
+    if not isinstance(text := last.get("text"), str) or (rest := strip(text)) == text:
+        return prompt, Taken()
+    taken = Taken(text, last.get("cache_control"))
+    if not blocks:  # it was a string, whether or not it has since become a block to carry a marker
+        return rest, taken
+    return blocks + [{"type": last["type"], "text": rest}] * bool(rest), taken

@@ -20,6 +20,7 @@ CAUSES = {
     "reasoning": ("filter", "removed reasoning", "from earlier turns"),
     "bound": ("filter", "removed reasoning", "bound to messages that have changed"),
     "media": ("filter", "removed media", "the oldest go first"),
+    "moved": ("filter", "moved instructions, skills or tools out of the history", "they are now at the front"),
     "left": ("window", "removed steps", "the oldest go first"),
 }
 

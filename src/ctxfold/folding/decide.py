@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from ctxfold.errors import ContextOverflow
 from ctxfold.folding import triggers
-from ctxfold.folding.added import Added
+from ctxfold.folding.added import Added, notes_in
 from ctxfold.folding.causes import tally
 from ctxfold.folding.checkpoint.layout import parse
 from ctxfold.folding.draft import Draft
 from ctxfold.folding.essentials import protected_results
-from ctxfold.folding.fold import NO_FOLD, Fold
+from ctxfold.folding.fold import NO_FOLD, Edit, Fold
 from ctxfold.folding.job import Job
 from ctxfold.folding.planner import plan, with_checkpoint
 from ctxfold.folding.thinking import stale_thinking
@@ -61,7 +61,11 @@ def due(now: Decision, demand: str = "") -> str | None:
 
 
 def propose(job: Job, added: Added, now: Decision, reason: str, *, by_hand: bool) -> Plan:
-    fold, goal = plan(job, now.fold, now.view, by_hand=by_hand)
+    draft = Draft(job.log.dialect, now.fold)
+    for step in job.log.steps if added.sections or added.catalog else ():
+        if now.fold.shows(step.start):
+            draft.add(step, ((part, Edit(text, "moved")) for part, text in added.repeated(step, job.log.dialect)))
+    fold, goal = plan(job, replace(now.fold, edits=draft.edits), now.view, by_hand=by_hand)
     return Plan(job, replace(fold, added=added), goal, now, reason, by_hand)
 
 
@@ -106,14 +110,14 @@ def standing(job: Job, recorded: Fold, added: Added) -> Decision:
     draft, capped, rewrites = Draft(log.dialect, fold), False, False
     if adds and log.last_reply >= 0 and log.dialect.meter.model.binds_thinking:
         # Thinking is bound to the system prompt and the tools too.
-        rewrites = (added.sections, added.listed) != (fold.added.sections, fold.added.listed)
+        rewrites = added.front != fold.added.front
     meter, limit = log.dialect.meter, job.policy.max_result_tokens
     cap = Cap(job.marks, log.dialect, int(job.budget.window / meter.ratio), limit and int(limit / meter.ratio))
     since = max(log.step_at(fold.end) - 1, log.step_at(fold.cut), log.first_read)
     caps = job.policy.mode != "never" and "cap" in job.policy.tiers
     for step in [step for step in log.steps[since:] if caps and (step.images or step.tokens > cap.least)]:
         if step.start not in job.pins and (
-            fresh := list(cap.edits(step, protected_results(job, step), draft.of(step)))
+            fresh := list(cap.edits(step, [*protected_results(job, step), *notes_in(step)], draft.of(step)))
         ):
             draft.add(step, fresh)
             capped = True

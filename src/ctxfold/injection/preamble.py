@@ -1,8 +1,9 @@
 """The text that a manager adds to the system prompt, and to the history as the work goes on."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 
-from ctxfold.history import MARK, Tool
+from ctxfold.history import ADDED, MARK, Tool
 from ctxfold.injection.reading import File
 
 LOAD_SKILL = Tool(
@@ -15,12 +16,21 @@ LOAD_SKILL = Tool(
     },
     ("name",),
 )
-_OPEN, _CLOSE = "<ctxfold-context>\n", "\n</ctxfold-context>"
+FILE_HEADING, SKILL_HEADING = "# Project instructions from ", f"{MARK}skill "
+CUT = f"\n{MARK}the rest of this file was left out to save space.]"
+
+_GAP = "\n\n"
+_OPEN, _CLOSE = '<ctxfold-context of="', "\n</ctxfold-context>"
+_TAG = re.compile(r"<(?=/?ctxfold-context)")
 _SKILLS = "# Skills\nWhen one of these fits the task, call load_skill with its name first, and follow what it says.\n"
 
 
 def instructions(files: Iterable[File]) -> str:
-    return "\n\n".join(f"# Project instructions from {file.name}\n{file.text}" for file in files)
+    return _GAP.join(f"{FILE_HEADING}{file.name}\n{file.text}" for file in files)
+
+
+def files_in(text: str) -> list[str]:
+    return [line.removeprefix(FILE_HEADING) for line in text.split("\n") if line.startswith(FILE_HEADING)]
 
 
 def skills(listing: str) -> str:
@@ -28,25 +38,30 @@ def skills(listing: str) -> str:
 
 
 def skill(name: str, text: str) -> str:
-    return f"{MARK}skill {name}]\n{text}"
+    return f"{SKILL_HEADING}{name}]\n{text}"
+
+
+def skills_in(text: str) -> list[str]:
+    return [line[len(SKILL_HEADING) : -1] for line in text.split("\n") if line.startswith(SKILL_HEADING)]
 
 
 def note(text: str) -> str:
     """For the history, where it stands in the user's role."""
-    return f"{MARK}added by the application, not typed by the user]\n{text}"
+    return ADDED + text
 
 
-def joined(system: str, sections: Iterable[str]) -> str:
-    block = "\n\n".join(filter(None, sections)).replace(_OPEN, _OPEN.replace("<", "&lt;"))
-    return "\n\n".join(filter(None, (system, block and f"{_OPEN}{block}{_CLOSE}")))
+def joined(system: str, sections: Mapping[str, str]) -> str:
+    """Each section is tagged, so that a request that is fed back can be taken apart again."""
+    tagged = (f'{_OPEN}{what}">\n{_TAG.sub("&lt;", text)}{_CLOSE}' for what, text in sections.items() if text)
+    return _GAP.join(filter(None, (system, *tagged)))
 
 
-def stripped(system: str, prompt: str) -> str:
-    """`prompt` without what `joined` put at its end."""
-    if prompt.endswith(_CLOSE) and (start := prompt.rfind(_OPEN)) >= 0:
-        prompt = (
-            prompt[:start].removesuffix("\n\n")
-            if system and prompt[:start].endswith(f"{system}\n\n")
-            else prompt[:start]
-        )
-    return prompt.removesuffix(system) if system and (prompt == system or prompt.endswith(f"\n\n{system}")) else prompt
+def split(system: str, prompt: str) -> tuple[str, dict[str, str]]:
+    """`prompt` without what `joined` put at its end, and the sections of that."""
+    sections: dict[str, str] = {}
+    while prompt.endswith(_CLOSE) and (start := prompt.rfind(_OPEN)) >= 0:
+        what, _, text = prompt[start + len(_OPEN) : -len(_CLOSE)].partition('">\n')
+        prompt, sections = prompt[:start].removesuffix(_GAP), {what: text, **sections}
+    if system and (prompt == system or prompt.endswith(_GAP + system)):
+        prompt = prompt.removesuffix(system).removesuffix(_GAP)
+    return prompt, sections

@@ -1,9 +1,11 @@
 """Which of a large catalog of tools the model is shown."""
 
+import json
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 from ctxfold.history import MARK, Json, Tool
@@ -49,14 +51,23 @@ class Catalog:
     """The tools that are held back, by name, each as the caller wrote it."""
 
     tools: dict[str, Json]
-    functions: dict[str, Json]  # the part of each that holds its description and schema
     embed: Embed | None
+
+    @cached_property
+    def id(self) -> str:
+        return sha256(json.dumps(self.tools, sort_keys=True).encode()).hexdigest()[:16]
+
+    @cached_property
+    def functions(self) -> dict[str, Json]:
+        """The part of each that holds its description and schema."""
+        return {name: tool.get("function") or tool for name, tool in self.tools.items()}
 
     def search(self, query: str) -> str:
         """The result of `find_tools`."""
         names = list(self.tools)
         found = [names[at] for at in self._index.search(query, FOUND_AT_ONCE)]
-        lines = [f"- {name}: {' '.join(str(self.functions[name].get('description')).split())[:120]}" for name in found]
+        described = ((name, str(self.functions[name].get("description") or "")) for name in found)
+        lines = [f"- {name}: {' '.join(description.split())[:120]}" for name, description in described]
         return "\n".join([_FOUND, *lines]) if found else f"{MARK}no tool matches. Try other words.]"
 
     def named_in(self, result: str) -> Sequence[str]:

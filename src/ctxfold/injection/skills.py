@@ -31,8 +31,10 @@ class Skills:
             warnings.append(printable(f"{path}: {problem}"))
 
         self._by_name: dict[str, Skill] = {}
-        for given in [folders] if isinstance(folders, str | os.PathLike) else folders:
-            folder = Path(os.path.expanduser(given))
+        listed = [folders] if isinstance(folders, str | os.PathLike) else folders
+        given = [Path(os.path.expanduser(folder)) for folder in listed]
+        self.folders = tuple(map(os.path.abspath, given))
+        for folder in given:
             if not os.path.isdir(folder):
                 warn(folder, "not a folder")
             for skill in scan(folder, warn):

@@ -19,7 +19,8 @@ SILENT_CUT = "the server billed far fewer tokens than were sent, so it may be cu
 
 @dataclass(frozen=True, kw_only=True)
 class Call:
-    fields: Json | None  # None for a bare list
+    request: Any  # to read again
+    fields: Json | None  # without what an earlier fit added; None for a bare list
     given: list[Any]  # its history
     scope: str | None
     owner: bytes  # the scope's name in the store
@@ -37,11 +38,6 @@ class Call:
         added = self.additions.current(self.job, recorded)
         return replace(self, recorded=recorded, added=added, job=self.additions.framed(self.job, added))
 
-    @property
-    def request(self) -> Any:
-        """To read again."""
-        return {**self.fields, self.job.log.dialect.history_key: self.given} if self.fields else self.given
-
     def sent(self, decision: Decision) -> Any:
         log = self.job.log
         messages = decision.view.wire(self.given)
@@ -52,8 +48,9 @@ class Call:
         as_it_came = not decision.view.changed and not isinstance(self.fields.get(key), list | tuple)
         fields = dict(self.fields) if as_it_came else {**self.fields, key: messages}
         self.additions.write(decision.fold.added, fields, messages)
-        if self.marks_cache and decision.tokens >= log.dialect.meter.model.cache_minimum:
-            markers.place(fields, decision.view.messages, log.messages)
+        if self.marks_cache:
+            long_enough = decision.tokens >= log.dialect.meter.model.cache_minimum
+            markers.place(fields, decision.view.messages, log, long_enough=long_enough)
         if decision.fold.epoch or log.old_checkpoint >= 0:
             fields |= log.dialect.after_rewrite(self.fields)
         if lowered := self.lowered_output(decision):
@@ -78,8 +75,6 @@ class Call:
         log, after = job.log, decision.tokens
         before = job.scale.tokens(self.additions.bare.tokens + (log.tokens_read if shown.changed else shown.tokens))
         added = self.additions.sizes(job, fold.added)
-        if fold.added.notes:
-            added["notes"] = sum(log.dialect.read(note).tokens for notes in fold.added.notes.values() for note in notes)
         removed = self.additions.bare.tokens + log.tokens_read - job.frame.tokens - shown.tokens
         factor = (before - after) / removed if removed else job.scale.ratio  # so that the rows add up
         place = log.dialect.history_key if self.fields else "messages"

@@ -18,13 +18,13 @@ from ctxfold.injection.skills import Skills
 from ctxfold.manager import memory, tools
 from ctxfold.manager.billing import Billing
 from ctxfold.manager.call import Call
+from ctxfold.manager.catalogs import Catalogs
 from ctxfold.manager.drivers import Driver
 from ctxfold.manager.engine import Engine
 from ctxfold.manager.fitted import Fitted
 from ctxfold.manager.operations import Operations, logger
 from ctxfold.manager.records import Records, digest
 from ctxfold.manager.supply import Supply
-from ctxfold.manager.toolbox import Catalogs
 from ctxfold.policy import Policy, at_least
 from ctxfold.report import Totals
 from ctxfold.store.opening import open_store
@@ -110,7 +110,7 @@ class ContextManager:
         """The size of `request` with nothing cut from its history, in the model's tokens."""
         call = self._engine.read(request, scope, dialect)
         history = as_given(call.job.log).tokens if call.held_by else call.job.log.tokens_read
-        return call.job.scale.tokens(call.job.frame.tokens + history)
+        return call.job.scale.tokens(call.job.frame.tokens + history + call.additions.noted(call.added).total())
 
     def needs_compaction(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> bool:
         """Whether `request`, seen through its latest fold, has reached a trigger."""

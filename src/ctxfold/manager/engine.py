@@ -24,9 +24,10 @@ from ctxfold.folding.view import as_given
 from ctxfold.injection.preamble import LOAD_SKILL
 from ctxfold.manager.additions import Additions
 from ctxfold.manager.call import Call
+from ctxfold.manager.catalogs import Catalogs
 from ctxfold.manager.records import Records, digest
 from ctxfold.manager.supply import Supply
-from ctxfold.manager.toolbox import Catalogs, offered, toolbox
+from ctxfold.manager.toolbox import offered, toolbox
 from ctxfold.policy import Policy, signature
 from ctxfold.recall.answers import TOOL
 from ctxfold.summaries.desk import Desk
@@ -65,13 +66,12 @@ class Engine:
         held_by = dialect.held_by_server(fields or {})
         place = "messages" if fields is None else dialect.history_key
         history = [] if held_by and fields and not fields.get(place) else list(envelope.history(request, dialect))
-        self.supply.strip(dialect, fields, history)
+        again = {**fields, place: list(history)} if fields else list(history)
+        taken = self.supply.strip(dialect, fields, history)
         if not history and not held_by:
             raise InvalidRequest(f"{place}: expected at least one message")
         frame = self.frames.measure(fields or [], dialect)
-        own = [TOOL] * self.recall + [LOAD_SKILL] * bool(self.supply.skills)
-        tools = toolbox(dialect, fields, frame.tool_names, own, None if held_by else self.catalogs)
-        tool = offered(TOOL, [*frame.tool_names, *(one.name for one in tools.own)])
+        tool = offered(TOOL, [*frame.tool_names, *[TOOL.name] * (self.recall and fields is not None)])
         owner = digest(scope or "")
         # Stubs name the recall tool, so a fold holds only while the request offers it.
         log = self.logs.read(digest(scope or "", self._settings, tool or ""), dialect, history, place)
@@ -88,9 +88,13 @@ class Engine:
             drops_stale_thinking=bool(fields and dialect.after_rewrite(fields)),
             byte_limit=stated.bytes,
         )
-        additions = Additions(self.supply, tools, self.frames, fields, frame)
+        own = [TOOL] * self.recall + [LOAD_SKILL] * bool(self.supply.skills)
+        tools = toolbox(dialect, fields, frame.tool_names, own, None if held_by else self.catalogs, fold.added)
+        additions = Additions(self.supply, tools, self.frames, fields, frame, taken)
+        fold = fold if fold.id else additions.unrecorded(job)
         added = additions.current(job, fold)
         return Call(
+            request=again,
             fields=fields,
             given=history,
             scope=scope,
@@ -156,7 +160,7 @@ class Engine:
 
     @cached_property
     def _settings(self) -> str:
-        return repr((self.window, self.reserve, signature(self.policy)))
+        return repr((self.window, self.reserve, signature(self.policy), *self.supply.sources))
 
 
 def _extender(call: Call, decision: Decision) -> Callable[[str], dict[str, Any]] | None:

@@ -5,148 +5,160 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ctxfold.dialects.base import Dialect
-from ctxfold.dialects.plain import dumps, plain
+from ctxfold.dialects.plain import dumps
 from ctxfold.folding.actions import actions
 from ctxfold.folding.added import Added
 from ctxfold.folding.fold import Fold
 from ctxfold.folding.job import Job
 from ctxfold.history import Json, Step, Tool
-from ctxfold.injection.selection import FIND_TOOLS, Catalog, ToolSelection, embedder
-from ctxfold.manager.supply import noted
+from ctxfold.injection.selection import FIND_TOOLS, Catalog
+from ctxfold.manager.catalogs import Catalogs, Parted, name_of
+from ctxfold.manager.supply import Warn, noted, spare, unseen
+from ctxfold.recall.answers import TOOL
 
-_FOUND_SHARE = 0.25  # of the budget. Past it, a fold puts back the tools that were used least lately.
-
-
-class Catalogs:
-    """Keeps each catalog's search index for as long as requests bring the same tools."""
-
-    def __init__(self, selection: ToolSelection) -> None:
-        self.selection, self._embed = selection, embedder(selection)
-        self._recent: list[tuple[list[Any], Catalog]] = []
-
-    def of(self, tools: list[Any], *, chosen: bool) -> Catalog | None:
-        """`chosen`: they come from a fitted request, so only those that it defers are still held back."""
-        catalog = next((catalog for known, catalog in self._recent if known == tools), None)
-        if catalog is None:
-            copies = plain(tools)
-            functions = [(tool, tool.get("function") or tool) for tool in copies if _is_function(tool)]
-            held = [(tool, one) for tool, one in functions if one["name"] not in self.selection.always]
-            held = [(tool, one) for tool, one in held if tool.get("defer_loading") or not chosen]
-            catalog = Catalog({o["name"]: tool for tool, o in held}, {o["name"]: o for _, o in held}, self._embed)
-            self._recent = [(copies, catalog), *self._recent[:7]]
-        return catalog if chosen or len(catalog.tools) > self.selection.min_tools else None
+_FOUND_SHARE = 0.3  # of what all else leaves of the budget. Past it, a fold puts back the tools used least lately.
+_NO_CATALOG = "these tools come from a fitted request, and lack those that it held back: pass the whole catalog"
 
 
 @dataclass(frozen=True)
 class Toolbox:
     dialect: Dialect
     given: list[Any]
-    own: tuple[Tool, ...]  # those that the request lacks
+    own: tuple[Tool, ...] = ()  # those that the request lacks, but for `find_tools`
     answered: tuple[str, ...] = ()  # the names of all that `call_tool` answers
-    catalog: Catalog | None = None
+    parted: Parted | None = None
     defers: bool = False
-    forced: str = ""  # the tool that `tool_choice` names
+    forced: tuple[str, ...] = ()  # the tools that `tool_choice` names
+
+    @property
+    def catalog(self) -> Catalog | None:
+        return self.parted.catalog if self.parted else None
 
     def tools(self, added: Added) -> list[Any] | None:
         """None if they are as they came."""
-        if not self.own:
-            return None
         own = [self.dialect.tool(tool) for tool in self.own]
-        if not self.catalog or FIND_TOOLS not in self.own:
-            return [*self.given, *own]
-        held = self.catalog.tools
-        listed = [name for name in dict.fromkeys([*added.listed, self.forced]) if name in held]
-        always = [tool for tool in self.given if _name(tool) not in held]
-        waiting = [tool for name, tool in held.items() if name not in listed] if self.defers else []
-        return [*always, *own, *(dict(held[name]) for name in listed), *self.dialect.deferred(waiting)]
+        if not (parted := self.parted):
+            return [*self.given, *own] if own else None
+        held = parted.catalog.tools
+        finder = self.dialect.tool(FIND_TOOLS) | ({"cache_control": dict(parted.marker)} if parted.marker else {})
+        listed = [dict(held[name]) for name in added.listed if name in held]
+        waiting = [tool for name, tool in held.items() if name not in added.listed] if self.defers else []
+        return [*(self.given[at] for at in parted.always), *own, finder, *listed, *self.dialect.deferred(waiting)]
 
-    def current(self, job: Job, fold: Fold, added: Added) -> Added:
+    def referred_tokens(self, added: Added) -> int:
+        """A reference is a few bytes, but the model reads the whole tool in its place."""
+        return sum(map(self._tokens, added.loaded)) if self.defers and self.dialect.refers_to_tools else 0
+
+    def recovered(self, job: Job, added: Added) -> Added:
+        """With what a fitted request shows of its found tools."""
+        if not self.parted or (listed := self.parted.listed) is None:
+            return added
+        loaded = [name for name in dict.fromkeys(self._loaded(job.log.steps)) if name not in listed]
+        return replace(added, tools=[*listed, *loaded], listed=listed, loaded=loaded)
+
+    def current(self, job: Job, fold: Fold, added: Added, warn: Warn) -> Added:
         """With the tools that the newest steps found or used."""
+        if not (parted := self.parted):
+            return self._unloaded(added) if added.loaded else added
+        log, catalog = job.log, parted.catalog
+        if parted.listed is None:
+            added = added if added.catalog == catalog.id else replace(added, catalog=catalog.id)
+        elif added.catalog != catalog.id and not (self.defers and self.dialect.refers_to_tools):
+            warn(_NO_CATALOG)
+        if any(name not in catalog.tools or not self.defers for name in added.loaded):
+            added = self._unloaded(added)  # a reference to a tool that has gone would be refused
+        steps = unseen(job, fold, fitted=parted.listed is not None)
+        if shown := [name for name in dict.fromkeys(self._loaded(steps)) if name not in (*added.listed, *added.loaded)]:
+            added = replace(added, tools=[*added.tools, *shown], loaded=[*added.loaded, *shown])
+        for step, call_id, names in self._wanted(steps):
+            if fresh := [name for name in names if name not in added.listed and name not in added.loaded]:
+                added = self._with(job, added, fresh, call_id if step is log.steps[log.last_reply] else "")
+        if forced := [name for name in self.forced if name in catalog.tools and name not in added.listed]:
+            loaded = [name for name in added.loaded if name not in forced]
+            added = replace(added, tools=[*added.tools, *forced], listed=[*added.listed, *forced], loaded=loaded)
+        return added
+
+    def refreshed(self, job: Job, added: Added, warn: Warn) -> Added:
+        """For a fold: the steps that loaded them may leave, so found and used tools are listed, within their share."""
         if not (catalog := self.catalog):
             return added
-        if any(name not in catalog.tools for names in added.references.values() for name in names):
-            return self.refreshed(job, added)  # a reference to a tool that has gone would be refused
-        log, known, references = job.log, dict.fromkeys(added.tools), dict(added.references)
-        for call_id, names in self._wanted(log.steps[max(log.step_at(fold.end) - 1, 0) :]):
-            known |= dict.fromkeys(names)
-            if call_id and self.defers and self.dialect.refers_to_tools and _is_newest(job, call_id):
-                references[call_id] = names
-        fresh = [name for name in known if name not in added.tools]
-        if not fresh and references == added.references:
-            return added
-        added = replace(added, tools=list(known), references=references)
-        fresh = [name for name in fresh if not any(name in names for names in references.values())]
-        if self.defers and (note := self.dialect.tools_note([catalog.tools[name] for name in fresh])):
-            return noted(added, job, note)
-        if self.defers and fold.id:  # the provider knows these already, and the next fold lists them
-            return added
-        return replace(added, listed=added.listed + fresh)
+        used = [name for _, _, names in self._wanted(job.log.steps) for name in reversed(names)]  # the best last
+        wanted = [name for name in dict.fromkeys(reversed([*added.tools, *used])) if name in catalog.tools]
+        kept = [name for name in self.forced if name in catalog.tools]
+        room = int(spare(job) * _FOUND_SHARE)
+        for name in (name for name in wanted if name not in self.forced):
+            if (tokens := self._tokens(name)) <= (room if kept else room * 2):
+                kept.append(name)
+                room -= tokens
+        if len(kept) < len(wanted):
+            warn("some found tools were put back in the catalog, since they passed their share of the budget")
+        listed = [name for name in dict.fromkeys([*added.listed, *kept]) if name in kept]
+        return replace(self._unloaded(added), catalog=added.catalog or catalog.id, tools=wanted[::-1], listed=listed)
 
-    def refreshed(self, job: Job, added: Added) -> Added:
-        """For a fold: the steps that loaded them may leave, so all found and used tools are listed."""
-        if not (catalog := self.catalog):
-            return added
-        wanted = [*added.tools, *(name for _, names in self._wanted(job.log.steps) for name in names)]
-        in_history = {name for step in job.log.steps if step.role == "system" for name in self._loaded(step)}
-        room = job.scale.raw_within(job.budget.tokens * _FOUND_SHARE)
-        kept: list[str] = []
-        for name in dict.fromkeys(name for name in reversed(wanted) if name in catalog.tools):
-            room -= self.dialect.meter.text(dumps(catalog.tools[name]))
-            kept += [name] if room >= 0 or not kept else []
-        listed = [name for name in dict.fromkeys([*added.listed, *kept[::-1]]) if name in kept]
-        return replace(
-            added, tools=kept[::-1], listed=[name for name in listed if name not in in_history], references={}
-        )
+    def _with(self, job: Job, added: Added, names: list[str], call_id: str) -> Added:
+        """Loaded from the history, where the provider can do that. `call_id` found them, and has yet to be sent."""
+        assert self.catalog
+        added = replace(added, tools=[*(name for name in added.tools if name not in names), *names])
+        if self.defers and self.dialect.refers_to_tools and call_id:
+            return replace(added, references={**added.references, call_id: names}, loaded=added.loaded + names)
+        if self.defers and (note := self.dialect.tools_note([self.catalog.tools[name] for name in names])):
+            return noted(replace(added, loaded=added.loaded + names), job, note)
+        return replace(added, listed=added.listed + names)
 
-    def _wanted(self, steps: Sequence[Step]) -> Iterator[tuple[str, list[str]]]:
+    @staticmethod
+    def _unloaded(added: Added) -> Added:
+        """With the tools that the history loaded listed instead."""
+        notes = {start: [note for note in notes if "tools" not in note] for start, notes in added.notes.items()}
+        notes = {start: kept for start, kept in notes.items() if kept}
+        return replace(added, listed=[*added.listed, *added.loaded], loaded=[], references={}, notes=notes)
+
+    def _wanted(self, steps: Sequence[Step]) -> Iterator[tuple[Step, str, list[str]]]:
         """Tools of the catalog, each lot with the call that found it, if one did."""
         assert self.catalog
         for step in steps:
+            yield step, "", self._loaded([step])
             for action in actions(step):
                 if action.tool in self.catalog.tools:
-                    yield "", [action.tool]
-                elif (
-                    action.tool == FIND_TOOLS.name
-                    and action.result
-                    and (found := self.catalog.named_in(action.result.text))
-                ):
-                    yield action.call.call_id, list(found)
-            if step.role == "assistant" and (loaded := [n for n in self._loaded(step) if n in self.catalog.tools]):
-                yield "", loaded
+                    yield step, "", [action.tool]
+                elif action.tool == FIND_TOOLS.name and action.result:
+                    yield step, action.call.call_id, list(self.catalog.named_in(action.result.text))
 
-    def _loaded(self, step: Step) -> list[str]:
-        return [name for message in step.messages for name in self.dialect.loaded_tools(message)]
+    def _loaded(self, steps: Sequence[Step]) -> list[str]:
+        """Tools of the catalog that the caller's own history loads, as it does when it is fed back."""
+        names = (name for step in steps for message in step.messages for name in self.dialect.loaded_tools(message))
+        return [name for name in names if self.catalog and name in self.catalog.tools] if self.defers else []
+
+    def _tokens(self, name: str) -> int:
+        return self.dialect.meter.text(dumps(self.catalog.tools.get(name))) if self.catalog else 0
 
 
 def toolbox(
-    dialect: Dialect, fields: Json | None, names: Sequence[str], own: list[Tool], catalogs: Catalogs | None
+    dialect: Dialect,
+    fields: Json | None,
+    names: Sequence[str],
+    own: list[Tool],
+    catalogs: Catalogs | None,
+    recorded: Added,
 ) -> Toolbox:
     """`names` are those of the request's tools. A bare list can be given none."""
     if fields is None:
-        return Toolbox(dialect, [], ())
+        return Toolbox(dialect, [])
     given = list(fields.get("tools") or ())
-    catalog = catalogs.of(given, chosen=FIND_TOOLS.name in names) if catalogs and given else None
-    own = [*own, FIND_TOOLS] if catalog else own
     lacking = tuple(tool for tool in own if not offered(tool, names))
     answered = tuple(offered(tool, names) or tool.name for tool in own)
-    defers = bool(catalogs and catalogs.selection.deferred and dialect.defers_tools)
-    return Toolbox(dialect, given, lacking, answered, catalog, defers, _name(fields.get("tool_choice")))
+    if not (catalogs and given and (parted := catalogs.of(given, recorded.catalog))):
+        return Toolbox(dialect, given, lacking, answered)
+    defers = catalogs.selection.deferred and dialect.defers_tools
+    forced = _chosen(fields.get("tool_choice"))
+    return Toolbox(dialect, given, lacking, (*answered, FIND_TOOLS.name), parted, defers, forced)
 
 
 def offered(tool: Tool, names: Sequence[str]) -> str | None:
-    """Its name in the request, with whatever prefix an MCP client gave it."""
-    return next((name for name in names if name.endswith(tool.name)), None)
+    """Its name in the request. Recall may come from an MCP server, with whatever prefix the client gave it."""
+    return next((name for name in names if name == tool.name or (tool is TOOL and name.endswith(tool.name))), None)
 
 
-def _is_newest(job: Job, call_id: str) -> bool:
-    """Whether its result has yet to be sent."""
-    return any(action.call.call_id == call_id for action in actions(job.log.steps[job.log.last_reply]))
-
-
-def _is_function(tool: Json) -> bool:
-    return tool.get("type", "custom") in ("function", "custom") and bool(_name(tool))
-
-
-def _name(tool: Any) -> str:
-    holder = (tool.get("function") or tool) if isinstance(tool, dict) else {}
-    return name if isinstance(holder, dict) and isinstance(name := holder.get("name"), str) else ""
+def _chosen(choice: Any) -> tuple[str, ...]:
+    holder = choice.get("allowed_tools", choice) if isinstance(choice, dict) else None
+    allowed = holder.get("tools") if isinstance(holder, dict) else None
+    return tuple(filter(None, map(name_of, allowed if isinstance(allowed, list) else [choice])))

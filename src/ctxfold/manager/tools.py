@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ctxfold.dialects.system import takes_system
 from ctxfold.errors import ContextError
 from ctxfold.folding.decide import Decision, recordable, standing
 from ctxfold.history import MARK
@@ -12,11 +13,15 @@ from ctxfold.injection import preamble
 from ctxfold.injection.preamble import LOAD_SKILL
 from ctxfold.injection.selection import FIND_TOOLS
 from ctxfold.injection.skills import SkillError
+from ctxfold.manager.additions import BARE_LIST
 from ctxfold.manager.call import Call
 from ctxfold.manager.engine import Engine
 from ctxfold.manager.memory import recall
 from ctxfold.manager.supply import noted
+from ctxfold.manager.toolbox import offered
 from ctxfold.recall.answers import TOOL
+
+_LOADED = f"{MARK}that was already loaded at the time of this call. If it has since been removed, call again.]"
 
 
 class _Mistake(Exception):
@@ -24,14 +29,14 @@ class _Mistake(Exception):
 
 
 def answer(engine: Engine, call: Call, decision: Decision, name: str, arguments: Mapping[str, Any] | str) -> str:
-    if not name.endswith((TOOL.name, LOAD_SKILL.name, FIND_TOOLS.name)):
+    if not any(offered(tool, [name]) for tool in (TOOL, LOAD_SKILL, FIND_TOOLS)):
         raise ValueError(f"{name!r} is not one of ctxfold's tools")
     try:
         given = _parsed(arguments)
-        if name.endswith(LOAD_SKILL.name):
+        if name == LOAD_SKILL.name:
             return _skill(engine, decision, _text(given, "name"), _text(given, "file") or None, _page(given))
         query, ref = _text(given, "query"), _text(given, "ref")
-        if name.endswith(FIND_TOOLS.name):
+        if name == FIND_TOOLS.name:
             catalog = call.additions.toolbox.catalog
             return catalog.search(query) if catalog else f"{MARK}every tool is already offered.]"
         if not (query or ref):
@@ -48,18 +53,23 @@ def load_skill(engine: Engine, call: Call, name: str) -> None:
     name = engine.supply.skills.get(name).name if engine.supply.skills else name
     if call.held_by:
         raise ContextError(f"with {call.held_by} the history is on the server, so a skill cannot be added to it")
+    if not takes_system(job.log.dialect, call.fields):
+        raise ContextError(BARE_LIST)
     if _is_loaded(standing(job, call.recorded, added), text):
         return
     added = noted(added, job, job.log.dialect.user_message(preamble.note(text)))
     now = standing(job, call.recorded, replace(added, skills=[*(one for one in added.skills if one != name), name]))
     now = replace(now, fold=recordable(now, call.recorded))
-    if engine.records.save_fold(call.owner, now, call.recorded) is None:
+    saved = engine.records.save_fold(call.owner, now, call.recorded)
+    if saved is None:
         engine.records.save_fold(call.owner, now, call.recorded, in_memory=True)
+    elif not saved and (winner := engine.records.fold(job.log)).id != call.recorded.id:
+        load_skill(engine, call.under(winner), name)
 
 
 def _skill(engine: Engine, decision: Decision, name: str, file: str | None, page: int) -> str:
     text = engine.supply.skill(decision.job, name, file, page)
-    return f"{MARK}that is already loaded, above.]" if _is_loaded(decision, text) else text
+    return _LOADED if _is_loaded(decision, text) else text
 
 
 def _is_loaded(decision: Decision, text: str) -> bool:
