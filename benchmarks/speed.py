@@ -5,7 +5,7 @@ import json
 import sys
 import time
 import tracemalloc
-from itertools import cycle
+from itertools import chain
 from pathlib import Path
 
 from corpus import conversations
@@ -24,13 +24,14 @@ def strings(value):
 
 def long_history(folder, tokens):
     """The corpus's Anthropic conversations, joined until they reach this size."""
+    requests = (one["request"] for one in conversations(folder) if one["dialect"] == "anthropic")
     messages, size = [], 0
-    for conversation in cycle(one for one in conversations(folder) if one["dialect"] == "anthropic"):
-        for message in conversation["request"]["messages"]:
-            messages.append(message)
-            size += sum(o200k(text) for text in strings(message) if len(text) < 200_000)
-            if size >= tokens and message["role"] == "user":
-                return {"model": "any", "max_tokens": 8_000, "system": "You are an agent.", "messages": messages}
+    for message in chain.from_iterable(request["messages"] for request in requests):
+        messages.append(message)
+        size += sum(o200k(text) for text in strings(message) if len(text) < 200_000)
+        if size >= tokens and message["role"] == "user":
+            break
+    return {"model": "any", "max_tokens": 8_000, "system": "You are an agent.", "messages": messages}
 
 
 def short_steps(count):
@@ -72,7 +73,8 @@ def cold(request):
 def main(folder):
     request = long_history(folder, 1_000_000)
     text = json.dumps(request)
-    base = seconds(lambda: sum(map(o200k, strings(json.loads(text)))))
+    texts = [one for one in strings(request) if len(one) < 200_000]  # not the pictures
+    base = seconds(lambda: (json.loads(text), sum(map(o200k, texts))))
     fit = seconds(cold(request))
     print(f"1,000,000 tokens, {len(request['messages']):,} messages, {len(text) / 2**20:.1f} MiB of JSON")
     print(f"  parse and tokenize {base * 1000:.0f} ms; cold fit {fit * 1000:.0f} ms, {fit / base:.1f} times that")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import wraps
 from hashlib import sha256
-from typing import Any, Literal, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar
 
 Json = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -137,7 +137,7 @@ class Step:
         return self.messages[0].role
 
     def parts(self, *kinds: Kind) -> Iterator[Part]:
-        return (part for message in self.messages for part in message.parts if not kinds or part.kind in kinds)
+        return iter([part for message in self.messages for part in message.parts if not kinds or part.kind in kinds])
 
     def holds(self, kind: Kind) -> bool:
         return any(part.kind is kind for message in self.messages for part in message.parts)
@@ -148,8 +148,9 @@ def per_step(derive: Callable[[Step], T]) -> Callable[[Step], T]:
 
     @wraps(derive)
     def remembered(step: Step) -> T:
-        if derive not in step.memo:
-            step.memo[derive] = derive(step)
-        return cast(T, step.memo[derive])
+        known: T | None = step.memo.get(derive)
+        if known is None:
+            known = step.memo[derive] = derive(step)
+        return known
 
     return remembered

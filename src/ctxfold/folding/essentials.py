@@ -33,7 +33,7 @@ class Essentials:
         pinned = [step for step in body if step.start in pins]
         self.newest = max(log.last_reply, log.request, self.first)  # the index from which every step stays
         request = [steps[log.request]] if log.request >= self.first else []
-        self.partly = {*request, *(step for step in body if any(one.role == "system" for one in step.messages))}
+        self.partly = {*request, *(step for step in body for one in step.messages if one.role == "system")}
         self.whole = {*pinned, *(step for step in self.lead if step is not opener)}
 
         for start in pins:
@@ -67,7 +67,9 @@ class Essentials:
         spare = job.room(job.budget.tokens * USABLE) - sum(step.tokens for step in self.steps())
         left = min(job.scale.raw_within(job.budget.tokens * PROTECTED_SHARE), int(spare * 0.8))
         seen: set[str] = set()
-        for step in reversed([step for step in steps[self.first :] if prior.shows(step.start)]):
+        since = max(self.first, job.log.step_at(prior.cut))
+        shown = [*(steps[job.log.step_at(start)] for start in prior.kept), *steps[since:]]
+        for step in reversed(shown):
             fresh = {part.ref for part in protected_results(job, step)} - seen
             seen |= fresh
             if not fresh or step in self.whole:
@@ -81,6 +83,6 @@ class Essentials:
 
 
 def protected_results(job: Job, step: Step) -> list[Part]:
-    called = (call.name for call in step.parts(Kind.CALL))
+    called = (part.name for message in step.messages for part in message.parts if part.name)
     names = {name for name in called if name in job.policy.protect_tools or _SKILL_TOOL.search(name)}
     return [action.result for action in actions(step) if action.result and action.tool in names] if names else []

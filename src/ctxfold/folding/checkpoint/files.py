@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ctxfold.folding.actions import Change, actions
 from ctxfold.folding.checkpoint.focus import file_key
@@ -27,13 +27,17 @@ class Source:
     part: Part | None
     wrote: bool = False
     age: int = 0  # in steps
+    _lines: dict[str, set[str]] = field(default_factory=dict)  # by passage; shared with its edited copies
 
-    def passages(self) -> list[str]:
-        """A few lines each, ending at a blank line where there is one."""
+    def passages(self) -> list[tuple[str, set[str]]]:
+        """A few lines each, ending at a blank line where there is one, and each with its `telling_lines`."""
         text = self.text
         if max(map(len, text.split("\n"))) > _LONGEST_LINE:
             text = "\n".join(line[:_LONGEST_LINE] + GAP * (len(line) > _LONGEST_LINE) for line in text.split("\n"))
-        return _PASSAGE.findall(f"{text}\n")
+        known = self._lines
+        found = [(one, known[one] if one in known else telling_lines(one)) for one in _PASSAGE.findall(f"{text}\n")]
+        known.update(found)
+        return found
 
 
 def sources(scene: Scene) -> dict[str, list[Source]]:

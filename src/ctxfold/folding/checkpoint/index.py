@@ -12,7 +12,7 @@ from ctxfold.folding.checkpoint.scene import Scene, clip, title
 from ctxfold.history import Kind, Part, Step
 
 _FILE_WORTH = 3  # an agent finds its way by the names of files
-_FILE = re.compile(r"\.[a-z]{1,4}$")
+_FILE = re.compile(r"^.*\.[a-z]{1,4}$", re.M)
 _ID = re.compile(r"[\da-f]*+(?<=[\da-f]{4})|\d+")
 _MOST_ALIKE = 3  # of names that differ only in a number, as the ids in a log do
 _LEAST_ROOM = 30  # tokens: about what a heading and a name take
@@ -23,18 +23,22 @@ _OLD_NAME = 0.05  # the worth of a name in a checkpoint that was fed back
 def index(scene: Scene, focus: Focus, visible: str, room: int) -> list[str]:
     homes: dict[str, int] = {}
     sources: list[str | tuple[Step, Part]] = []
-    for source, found in _sources(scene):
-        for name in found:
-            homes.setdefault(name, len(sources))
+    for source, found in reversed([*_sources(scene)]):
+        homes.update(dict.fromkeys(found, len(sources)))
         sources.append(source)
     shown = names(visible)
     for name in chain(shown, " ".join(shown).replace(".", " ").split()):  # `a.b_c` shows `b_c` too
         homes.pop(name, None)
-    worth = {name: _worth(name, focus) for name in homes if not name[0].isdigit() or name in focus.used}
+    used, seen, files = focus.used, focus.seen, set(_FILE.findall("\n".join(homes)))
+    worth = {
+        name: (used.get(name, 0) + seen.get(name, _OLD_NAME)) * (_FILE_WORTH if name in files else 1) / (len(name) + 12)
+        for name in homes
+        if name[0] > "9" or name in used  # a bare number means little
+    }
     alike: Counter[tuple[int, str]] = Counter()
     groups: dict[int, list[str]] = {}
     labels: dict[int, str] = {}
-    for name in sorted(worth, key=worth.__getitem__, reverse=True)[: max(room, 0)]:
+    for name in sorted(worth, key=worth.__getitem__, reverse=True)[: max(room // 3, 20)]:
         if room < _LEAST_ROOM:
             break
         shape = (homes[name], _ID.sub("#", name))
@@ -49,12 +53,7 @@ def index(scene: Scene, focus: Focus, visible: str, room: int) -> list[str]:
         if cost <= room:
             groups.setdefault(home, []).append(name)
             room -= cost
-    return [f"{labels[home]}: {', '.join(groups[home])}" for home in sorted(groups, reverse=True)]
-
-
-def _worth(name: str, focus: Focus) -> float:
-    score = focus.used.get(name, 0) + focus.seen.get(name, _OLD_NAME)
-    return score * (_FILE_WORTH if _FILE.search(name) else 1) / (len(name) + 12)
+    return [f"{labels[home]}: {', '.join(groups[home])}" for home in sorted(groups)]
 
 
 def _sources(scene: Scene) -> Iterator[tuple[str | tuple[Step, Part], list[str]]]:

@@ -9,7 +9,7 @@ from ctxfold.folding.actions import Action, actions, readable
 from ctxfold.folding.checkpoint.plan import keeps_plan, latest_plan
 from ctxfold.folding.checkpoint.scene import Scene, clip, title
 from ctxfold.folding.checkpoint.words import WORDS
-from ctxfold.history import Kind, Part, Step
+from ctxfold.history import Kind, Part, Step, per_step
 
 _QUOTE = 280
 _CALL = 160
@@ -51,9 +51,9 @@ def progress(scene: Scene) -> Iterator[Entry]:
 def decisions(scene: Scene) -> Iterator[Entry]:
     """Answers and reasoned choices first, then whatever else was said before a change."""
     words = scene.words
-    unreasoned: list[Entry] = []
-    for at in reversed(range(len(scene.steps))):
-        if (step := scene.steps[at]).role != "assistant" or not scene.left(step):
+    lesser: list[tuple[Step, str, Part]] = []
+    for at in reversed(range(len(scene.listed))):
+        if (step := scene.listed[at]).role != "assistant" or not scene.left(step):
             continue
         said = _said(step)
         for action in actions(step):
@@ -62,19 +62,19 @@ def decisions(scene: Scene) -> Iterator[Entry]:
                 asked = f'{clip(action.tool, 64)} "{clip(readable(action.call), 160)}"'
                 yield Entry(step.start, words["asked"].format(question=asked, answer=answer))
         if files := [path.rpartition("/")[2] for action in actions(step) for path in action.writes]:
-            looked = at and not any(action.writes for action in actions(scene.steps[at - 1]))
-            said = said or (_said(scene.steps[at - 1]) if looked else None)
+            looked = at and not any(action.writes for action in actions(scene.listed[at - 1]))
+            said = said or (_said(scene.listed[at - 1]) if looked else None)
         if said and files:
-            text = words["before"].format(files=clip(", ".join(dict.fromkeys(files)), 80), text=_reasoned(scene, said))
-            if _REASON.search(said.text[:2000]):
-                yield Entry(step.start, text)
-            elif len(unreasoned) < 20:
-                unreasoned.append(Entry(step.start, text))
+            form = words["before"].format(files=clip(", ".join(dict.fromkeys(files)), 80), text="")
+            if _REASON.search(said.text, 0, 2000):
+                yield Entry(step.start, form + _reasoned(scene, said))
+            else:
+                lesser.append((step, form, said))
         elif said and (question := _question(step)) and (typed := _answer(scene, at)):
             yield Entry(step.start, words["asked"].format(question=question, answer=f'"{clip(typed.text, 160)}"'))
         elif said and not actions(step) and _REASON.search(said.text[:2000]):
-            unreasoned.append(Entry(step.start, _reasoned(scene, said)))
-    yield from unreasoned
+            lesser.append((step, "", said))
+    yield from (Entry(step.start, form + _reasoned(scene, said)) for step, form, said in lesser)
 
 
 def problems(scene: Scene) -> Iterator[Entry]:
@@ -101,16 +101,15 @@ def state(scene: Scene) -> Iterator[Entry]:
 
 
 def changed(scene: Scene) -> Iterator[Entry]:
-    for step, action in reversed(scene.actions):
-        if action.writes and (action.command or not action.failure):  # a command may fail after it has written
-            yield from (Entry(step.start, path) for path in action.writes)
+    return iter(sorted((Entry(start, path) for path, start in scene.changed.items()), reverse=True))
 
 
 def read(scene: Scene) -> Iterator[Entry]:
-    written = {entry.text for entry in changed(scene)}
     for step, action in reversed(scene.actions):
-        if scene.left(step) and (paths := [path for path in action.reads if path not in written]):
-            yield from (Entry(step.start, path) for path in paths if not action.failure)
+        if action.reads and scene.left(step):
+            yield from (
+                Entry(step.start, path) for path in action.reads if not (path in scene.changed or action.failure)
+            )
 
 
 def commands(scene: Scene) -> Iterator[Entry]:
@@ -146,9 +145,10 @@ def _outcome(scene: Scene, action: Action, limit: int) -> str:
 
 
 def _remarks(scene: Scene) -> Iterator[tuple[Step, Part]]:
-    return ((step, said) for step in reversed(scene.steps) if scene.left(step) and (said := _said(step)))
+    return ((step, said) for step in reversed(scene.listed) if scene.left(step) and (said := _said(step)))
 
 
+@per_step
 def _said(step: Step) -> Part | None:
     texts = [part for part in step.parts(Kind.TEXT) if part.text.strip()] if step.role == "assistant" else []
     return texts[-1] if texts else None
@@ -171,6 +171,7 @@ def _reasoned(scene: Scene, said: Part) -> str:
     return f'"…{clip(prose[max(start, reason.start() - _QUOTE // 2) :], _QUOTE)}"{scene.job.marks.ref(said)}'
 
 
+@per_step
 def _question(step: Step) -> str | None:
     """What the assistant asked as it ended its turn."""
     if actions(step) or not (said := _said(step)):
@@ -183,7 +184,7 @@ def _question(step: Step) -> str | None:
 
 
 def _answer(scene: Scene, at: int) -> Part | None:
-    for step in scene.steps[at + 1 : at + 5]:
+    for step in scene.listed[at + 1 : at + 5]:
         if step.role == "assistant":
             break
         if typed := next(step.parts(Kind.REQUEST), None):

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from typing import Any
 
 from ctxfold.folding.actions import Action, actions
-from ctxfold.history import Kind, Step
+from ctxfold.history import Kind, Step, per_step
+
+Items = dict[str, tuple[str, str]]  # by id: the state and the text
 
 _TEXT_KEYS = ("content", "step", "subject", "title", "task", "text", "description", "name")
 _STATES = (
@@ -19,26 +22,33 @@ _NEW_ID = re.compile(r"""(?:#|\bid["']?[:= ]{1,3}["']?)([\w-]{1,40})""", re.I)
 
 def latest_plan(steps: Iterable[Step]) -> list[tuple[str, str]]:
     """Each item's state (done, doing or next) and text."""
-    items: dict[str, tuple[str, str]] = {}
-    for step in steps:
-        for part in step.parts(Kind.TEXT) if step.role == "assistant" else ():
-            if "] " in part.text and len(boxes := _CHECKBOX.findall(part.text)) > 1:
-                states = ({" ": "next", "x": "done"}.get(mark.lower(), "doing") for mark, _ in boxes)
-                items = {f"item {n}": (state, boxes[n][1]) for n, state in enumerate(states)}
-        for action in actions(step):
-            if not (action.command or action.reads or action.writes):
-                items = _updated(items, action)
+    items: Items = {}
+    for update in chain.from_iterable(map(_updates, steps)):
+        items = dict(update) if isinstance(update, dict) else _updated(items, update)
     return [item for item in items.values() if item[0] != "dropped"]
+
+
+@per_step
+def _updates(step: Step) -> list[Items | Action]:
+    """Whole checklists, and calls that change one item."""
+    found: list[Items | Action] = []
+    for part in step.parts(Kind.TEXT) if step.role == "assistant" else ():
+        if "] " in part.text and len(boxes := _CHECKBOX.findall(part.text)) > 1:
+            states = ({" ": "next", "x": "done"}.get(mark.lower(), "doing") for mark, _ in boxes)
+            found.append({f"item {n}": (state, boxes[n][1]) for n, state in enumerate(states)})
+    for action in actions(step):
+        if not (action.command or action.reads or action.writes) and keeps_plan(action):
+            listed = enumerate(_listed(action))
+            found.append({str(one.get("id", f"item {n}")): (_state(one), _text(one)) for n, one in listed} or action)
+    return found
 
 
 def keeps_plan(action: Action) -> bool:
     return bool(_listed(action) or _is_new_item(action) or (_item_id(action) and _is_planner(action)))
 
 
-def _updated(items: dict[str, tuple[str, str]], action: Action) -> dict[str, tuple[str, str]]:
+def _updated(items: Items, action: Action) -> Items:
     arguments = action.arguments
-    if listed := _listed(action):
-        return {str(item.get("id", f"item {n}")): (_state(item), _text(item)) for n, item in enumerate(listed)}
     if (name := _item_id(action)) in items and "status" in arguments and _is_planner(action):
         items[name] = (_state(arguments), items[name][1])
     elif _is_new_item(action):

@@ -6,7 +6,7 @@ from ctxfold.folding.checkpoint.layout import Checkpoint
 from ctxfold.folding.checkpoint.scene import Scene, fed_back
 from ctxfold.folding.job import Job
 from ctxfold.folding.tiers.cap import fair_share
-from ctxfold.history import Kind, Part
+from ctxfold.history import Kind, Part, Step, per_step
 
 _FRAMING = 10  # the tags round each
 _SHORTEST_CUT = 200  # tokens. Below this a request goes whole instead.
@@ -17,14 +17,14 @@ def requests_tokens(job: Job) -> int:
     """The most that they can come to."""
     log = job.log
     earlier = (step for at, step in enumerate(log.steps) if at != log.request and at >= log.first_read)
-    typed = _once(part for step in earlier for part in step.parts(Kind.REQUEST))
+    typed = _once(part for step in earlier for part in _typed(step))
     return sum(part.tokens + _FRAMING for part in [*_fed_back(job), *typed])
 
 
 def earlier_requests(scene: Scene, room: int) -> Checkpoint:
     job = scene.job
-    left = (step for step in scene.steps if not scene.fold.shows(step.start))
-    parts = _once([*_fed_back(job), *(part for step in left for part in step.parts(Kind.REQUEST))])
+    left = (step for step in scene.steps if _typed(step) and not scene.fold.shows(step.start))
+    parts = _once([*_fed_back(job), *(part for step in left for part in _typed(step))])
     limit = max(fair_share(parts, room - _FRAMING * len(parts)), _SHORTEST_CUT)
     chosen: dict[int, str] = {}
     # The first request is most often the task, so it goes last of all.
@@ -36,6 +36,11 @@ def earlier_requests(scene: Scene, room: int) -> Checkpoint:
         room -= min(part.tokens, share) + _FRAMING
     dropped = [part.text for at, part in enumerate(parts) if at not in chosen]
     return Checkpoint([chosen[at] for at in sorted(chosen)], scene.earlier.omitted + len(dropped), dropped)
+
+
+@per_step
+def _typed(step: Step) -> list[Part]:
+    return list(step.parts(Kind.REQUEST))
 
 
 def _fed_back(job: Job) -> list[Part]:

@@ -12,9 +12,11 @@ from ctxfold.folding.checkpoint.words import WORDS, is_chinese
 from ctxfold.folding.fold import Fold
 from ctxfold.folding.job import Job
 from ctxfold.folding.view import View
-from ctxfold.history import Kind, Part, Step
+from ctxfold.history import Kind, Part, Step, per_step
 
-_HORIZON = 250_000  # raw tokens of history whose text is searched. Calls are read from all of it.
+# So that a fold costs the same however long the history. Requests, changed files and the plan are read from all of it.
+_HORIZON = 160_000  # raw tokens whose text is searched
+_LEDGER_STEPS = 300  # steps whose calls and remarks are listed
 _CALL_CHARS = 160
 
 
@@ -40,8 +42,18 @@ class Scene:
         return steps
 
     @cached_property
+    def listed(self) -> list[Step]:
+        """Oldest first: the steps that stay, and the latest of those that have left."""
+        return self.steps[max(self.job.log.step_at(self.fold.cut) - self.job.log.first_read - _LEDGER_STEPS, 0) :]
+
+    @cached_property
     def actions(self) -> list[tuple[Step, Action]]:
-        return [(step, action) for step in self.steps for action in actions(step)]
+        return [(step, action) for step in self.listed for action in actions(step)]
+
+    @cached_property
+    def changed(self) -> dict[str, int]:
+        """Each file, and the step that last changed it."""
+        return {path: step.start for step in self.steps for path in _changed_by(step)}
 
     @cached_property
     def earlier(self) -> Checkpoint:
@@ -49,7 +61,8 @@ class Scene:
 
     @cached_property
     def gone(self) -> list[Step]:
-        return [step for step in self.steps if self.left(step)]
+        cut, named = self.fold.cut, self._named
+        return [step for step in self.steps if step.start < cut and (step.start not in named or self.left(step))]
 
     @property
     def summary(self) -> str:
@@ -100,6 +113,12 @@ class Scene:
     @cached_property
     def _named(self) -> set[int]:
         return {*self.fold.lead, *self.fold.kept}
+
+
+@per_step
+def _changed_by(step: Step) -> list[str]:
+    # A command may fail after it has written.
+    return [path for one in actions(step) if one.writes and (one.command or not one.failure) for path in one.writes]
 
 
 def fed_back(log: Log) -> Checkpoint:

@@ -10,8 +10,8 @@ from ctxfold.folding.checkpoint.focus import Focus, freshness
 from ctxfold.folding.checkpoint.names import words
 from ctxfold.folding.checkpoint.scene import Scene
 
-_CONSIDERED = 24  # characters for each token of room: how much of the best sources is weighed passage by passage
-_MOST_CONSIDERED = 400_000
+_CONSIDERED = 14  # characters for each token of room: how much of the best sources is weighed passage by passage
+_MOST_CONSIDERED = 300_000
 _LOG_LINE = re.compile(r"\W?\d{2,4}[-:/]\d")
 _LEAST_WORTH = 0.9  # room is left empty rather than filled with less, since every later call pays for it
 _WRITTEN = 2.5  # a file that the agent has changed, against one that it has only read
@@ -50,10 +50,10 @@ def _candidates(scene: Scene, focus: Focus, seen: set[str], room: int) -> Iterat
     used = {name: score**0.5 for name, score in focus.used.items()}
     left = min(room * _CONSIDERED, _MOST_CONSIDERED)
     for worth, file, at, source in sorted(ranked, key=lambda one: one[0], reverse=True):
-        if left < 0:
+        if left < 0 or worth < _LEAST_WORTH / 8:
             return
-        for number, text in enumerate(source.passages()):
-            if not (lines := telling_lines(text)) <= seen and (source.wrote or not _LOG_LINE.match(text)):
+        for number, (text, lines) in enumerate(source.passages()):
+            if not lines <= seen and (source.wrote or not _LOG_LINE.match(text)):
                 bearing = fsum([used[word] for word in used.keys() & words(text)]) / (len(text) + 100)
                 yield _Candidate(worth * (1 + _BEARING * bearing), file, (at, number), source, text, lines)
                 left -= len(text)
