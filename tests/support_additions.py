@@ -23,6 +23,7 @@ class Agent:
     def __init__(self, ctx, dialect, model=None, *, feeds_back="", provider=None, **fields):
         self.ctx, self.talk, self.fields, self.feeds_back = ctx, Conversation(dialect, model), fields, feeds_back
         self.provider, self.fitted, self.usage = provider, None, None
+        self.observes, self._stale = True, set()
 
     def ask(self, text="Fix the queue."):
         self.talk.user(text)
@@ -64,14 +65,13 @@ class Agent:
         response = send(fitted, self.provider)
         assert fitted.report.folded or self.talk.model != DEFERRING["anthropic"] or not _dropped(response) - self._stale
         self._stale, self.usage = _dropped(response), response["usage"]
-        self.ctx.observe(fitted, response)
+        if self.observes:
+            self.ctx.observe(fitted, response)
         if self.feeds_back:
             self.talk.messages = list(history_of(fitted.request))
         if self.feeds_back == "request":
             self.fields = {key: value for key, value in fitted.request.items() if key not in ("messages", "input")}
         return fitted
-
-    _stale = frozenset()
 
 
 def _dropped(response):

@@ -68,6 +68,15 @@ def test_the_callers_skill_can_come_between_a_reply_and_the_next_request(folder,
     assert text.index("Done.") < text.index("not typed by the user") < text.index(BODY) < text.index("Now ship it.")
 
 
+def test_a_note_that_was_merged_into_the_users_turn_does_not_go_in_again(folder):
+    agent = Agent(ContextManager(8_000, skills=[folder]), "chat", "mistral-large-latest", feeds_back="history")
+    agent.ask()
+    agent.talk.assistant("Done.")
+    agent.ctx.load_skill(agent.request(), "release")
+    agent.ask("Now ship it.")
+    assert times(BODY, agent.read()) == 1
+
+
 def test_a_bundled_file_is_read_and_nothing_outside_the_folder(folder, dialect):
     agent = started(write(folder, {"secret.txt": "Hidden."}), dialect)
     assert "notes/form.md" in agent.call("load_skill", name="release")

@@ -65,7 +65,7 @@ def propose(job: Job, added: Added, now: Decision, reason: str, *, by_hand: bool
     for step in job.log.steps if added.sections or added.catalog else ():
         if now.fold.shows(step.start):
             draft.add(step, ((part, Edit(text, "moved")) for part, text in added.repeated(step, job.log.dialect)))
-    fold, goal = plan(job, replace(now.fold, edits=draft.edits), now.view, by_hand=by_hand)
+    fold, goal = plan(job, replace(now.fold, edits=draft.edits, added=added), now.view, by_hand=by_hand)
     return Plan(job, replace(fold, added=added), goal, now, reason, by_hand)
 
 
@@ -114,8 +114,8 @@ def standing(job: Job, recorded: Fold, added: Added) -> Decision:
     meter, limit = log.dialect.meter, job.policy.max_result_tokens
     cap = Cap(job.marks, log.dialect, int(job.budget.window / meter.ratio), limit and int(limit / meter.ratio))
     since = max(log.step_at(fold.end) - 1, log.step_at(fold.cut), log.first_read)
-    caps = job.policy.mode != "never" and "cap" in job.policy.tiers
-    for step in [step for step in log.steps[since:] if caps and (step.images or step.tokens > cap.least)]:
+    caps, least = job.policy.mode != "never" and "cap" in job.policy.tiers, cap.least
+    for step in [step for step in log.steps[since:] if caps and (step.images or step.tokens > least)]:
         if step.start not in job.pins and (
             fresh := list(cap.edits(step, [*protected_results(job, step), *notes_in(step)], draft.of(step)))
         ):

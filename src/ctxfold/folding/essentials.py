@@ -22,7 +22,7 @@ class Essentials:
 
     def __init__(self, job: Job, prior: Fold) -> None:
         log, steps = job.log, job.log.steps
-        self.job, self.draft = job, Draft(log.dialect, prior)
+        self.job, self.draft, self.added = job, Draft(log.dialect, prior), prior.added
         self.first = log.compacted  # the index of the first step that may leave
         while self.first < len(steps) and steps[self.first].role == "system":
             self.first += 1
@@ -59,7 +59,8 @@ class Essentials:
     def steps(self, but: list[Step] | None = None) -> list[Step]:
         """As they would be sent if no other step stayed."""
         partly = self.partly - self.whole - set(but or ())
-        return [*map(self.draft.shown, self.whole), *(self.draft.shown(step, stripped(step)) for step in partly)]
+        shown = [*map(self.draft.shown, self.whole), *(self.draft.shown(step, stripped(step)) for step in partly)]
+        return [self.added.attach(step, self.job.log.dialect) for step in shown] if self.added.references else shown
 
     def _protect(self, prior: Fold) -> None:
         """Keep the newest results of protected tools, within their share. The rest of such a step becomes stubs."""

@@ -79,9 +79,13 @@ class Supply:
             return self.refreshed(job, added, warn, beside=_fed_back_notes(job))
         if added.opened is not None and log.last_reply >= 0:  # recorded again, under a name that no other shares
             added = replace(added, opened=None)
-        if not (self.instructions and log.steps and _may_follow(log.steps[-1])):
-            return added
         since = unseen(job, fold, fitted=True)
+        if added.notes and (back := [part.text for step in since for part in notes_in(step)]):
+            # Where turns must alternate, a note comes back inside the user's next message, past the record's name.
+            notes = {at: [one for one in each if one.get("content") not in back] for at, each in added.notes.items()}
+            added = replace(added, notes={at: each for at, each in notes.items() if each})
+        if not (self.instructions and since and _may_follow(since[-1])):
+            return added
         if not (paths := [path for path in _paths(since) if (fold.id, path) not in self._checked]):
             return added
         if files := self._joining(job, fold, paths, warn):
