@@ -2,8 +2,9 @@
 
     uv run python benchmarks/proxy_streams.py [SECONDS]
 
-Each client is an agent with a key of its own, whose history grows by a step a turn and is folded now and then. The
-same load first goes straight to the provider. The time added is the difference between the two runs' percentiles.
+Each client is an agent with a key of its own. Its history grows by a step a turn, is folded, and at 14 steps gives way
+to a new task. The agents begin at different steps, so the history that is in use stays the same size, and memory should
+too. The same load first goes straight to the provider. The time added is the difference between the runs' percentiles.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ from typing import Any
 import aiohttp
 from proxy_stack import EVENTS, GAP, KEY, Server, helper, percentile, proxy, started
 
-CLIENTS, WINDOW = 200, 8_000
+CLIENTS, WINDOW, STEPS = 200, 8_000, 14
 
 
 @dataclass
@@ -37,9 +38,11 @@ async def agent(session: aiohttp.ClientSession, url: str, number: int, seconds: 
     end = time.monotonic() + seconds
     await asyncio.sleep(number / CLIENTS * EVENTS * GAP)
     messages = [{"role": "user", "content": f"Task {number}."}]
-    messages += [message for at in range(number % 8) for message in step(f"old{at}")]
+    messages += [message for at in range(number % STEPS) for message in step(f"old{at}")]
     while time.monotonic() < end:
-        name, got = f"s{number}-{len(messages)}", list[str]()
+        name, got = f"s{number}-{len(tally.first)}", list[str]()
+        if len(messages) > 2 * STEPS:
+            messages = [{"role": "user", "content": f"Task {name}."}]
         messages += step(name)
         headers = {"authorization": f"Bearer {KEY}{number}", "x-stream": name}
         body, start = {"model": "gpt-5", "messages": messages, "stream": True}, time.monotonic()

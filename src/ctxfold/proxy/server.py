@@ -24,7 +24,7 @@ from ctxfold.proxy.upstream import Upstream, client
 from ctxfold.proxy.windows import Windows
 from ctxfold.store.base import StoreError
 
-_THREADS = 32  # a few long folds, or a slow store, must not hold up every other request
+_THREADS = 8  # enough that a few long folds hold up no one; each more competes with the streams for the interpreter
 _BACKLOG = 1_024
 
 
