@@ -12,7 +12,9 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 import platformdirs
 from aiohttp import web
 
+from ctxfold.counting.models import price
 from ctxfold.errors import ContextError
+from ctxfold.history import Usage
 from ctxfold.manager import ContextManager
 from ctxfold.proxy.app import App
 from ctxfold.proxy.exchange import Services
@@ -53,7 +55,9 @@ async def listening(settings: Settings) -> AsyncIterator[str]:
             store.last("fold", [b""])  # a wrong path or password should show now
         except StoreError as error:
             raise ContextError(f"store: {error}") from None
-        manager.count([{"role": "user", "content": "Load the tokenizer before a request has to wait for it."}])
+        # The tokenizer and the prices load on first use, which would hold up the first requests.
+        manager.count([{"role": "user", "content": "Hello."}])
+        price("gpt-5", Usage(1, 1))
         fitter = Fitter(manager, metrics)
         app = App(settings, Services(upstream, fitter, Windows(upstream, fitter), metrics))
         server = web.Server(
