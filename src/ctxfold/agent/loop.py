@@ -20,7 +20,7 @@ from ctxfold.dialects.plain import dumps
 from ctxfold.dialects.turns import Answer, ToolCall
 from ctxfold.history import Json
 from ctxfold.integrations.clients import WRAPPING, is_async, sdk_of
-from ctxfold.integrations.turn import tool_names
+from ctxfold.integrations.turn import Turn, tool_names
 from ctxfold.integrations.wrap import wrap
 from ctxfold.manager import ContextManager
 from ctxfold.policy import at_least
@@ -57,7 +57,7 @@ class Agent:
         dialect = dialect or (engine.dialect if engine.dialect in apis else next(iter(apis)))
         if dialect not in apis:
             raise ValueError(f"dialect must be {' or '.join(apis)} for this client, not {dialect!r}")
-        self._api = attrgetter(apis[dialect])(self._client)
+        self._api = attrgetter(apis[dialect])
         self._dialect = named(dialect)(Meter(describe(model), engine.tokenizer))
         self._model, self._system, self._options, self._on_event = model, system, dict(options or {}), on_event
         self._max_tokens, self._max_turns = max_tokens, max_turns
@@ -104,10 +104,11 @@ class Agent:
             raise ValueError("the prompt must be some text")
         history.append(self._dialect.user_message(as_text(prompt)))
         said = ""
-        for turn in range(1, self._max_turns + 1):
-            if self._kind and 1 < turn == self._max_turns:  # or all its work would be lost
+        for number in range(1, self._max_turns + 1):
+            if self._kind and 1 < number == self._max_turns:  # or all its work would be lost
                 history.append(self._dialect.user_message(isolation.LAST_TURN))
-            reply = turns.reply(self._dialect, (yield self._sender(self.request(history))))
+            turn = Turn(self._ctx, None)  # it keeps what was sent, under the client's own scope, for `call_tool`
+            reply = turns.reply(self._dialect, (yield self._sender(turn, self.request(history))))
             tally.add(self._model, reply.usage, self._ctx.totals.window_share)
             if self._kind:
                 isolation.charge(self._top, self._model, reply.usage)
@@ -116,20 +117,20 @@ class Agent:
             try:
                 if reply.text:
                     self._tell("text", said := reply.text)
-                yield from self._answer_all(reply.calls, answers, self.request(history), tally)
+                yield from self._answer_all(reply.calls, answers, turn, tally)
             finally:
                 history += turns.results(self._dialect, reply.calls, answers)
             if not reply.calls:
                 return Result(reply.text, "max_tokens" if reply.cut_short else "done", tally.totals)
         return Result(said, "max_turns", tally.totals)
 
-    def _answer_all(self, calls: list[ToolCall], answers: list[Answer | None], asked: Json, tally: Tally) -> Work[None]:
+    def _answer_all(self, calls: list[ToolCall], answers: list[Answer | None], turn: Turn, tally: Tally) -> Work[None]:
         """Functions run in the model's order, since they may change things. Then its sub-agents run side by side."""
 
         def one(at: int, call: ToolCall) -> Work[None]:
             self._tell("call", dumps(call.arguments), call.name)
             try:
-                answer = yield from self._answer(call, asked, tally)
+                answer = yield from self._answer(call, turn, tally)
             except Exception as error:
                 why = str(error) if isinstance(error, BadArguments) else f"{type(error).__name__}: {error}"
                 answer = Answer(as_text(f"Error: {why}"), failed=True)
@@ -145,15 +146,13 @@ class Agent:
         if later:
             yield Together(later, self._max_parallel)
 
-    def _answer(self, call: ToolCall, request: Json, tally: Tally) -> Work[Answer]:
+    def _answer(self, call: ToolCall, turn: Turn, tally: Tally) -> Work[Answer]:
         if call.arguments is None:
             raise BadArguments("the arguments must be a JSON object")
         if call.name in self._functions:
             return Answer(as_text((yield self._functions[call.name].bound(call.arguments))))
-        if call.name in tool_names(self._ctx):
-            scope = vars(self._client)[WRAPPING].scope
-            scope = scope() if callable(scope) else scope
-            return Answer((yield partial(self._ctx.call_tool, request, call.name, call.arguments, scope=scope)))
+        if call.name in turn.tools:
+            return Answer((yield partial(turn.answer, call.name, call.arguments)))
         if not (self._delegates and call.name == DELEGATE):
             raise BadArguments(f"there is no tool named {call.name}")
         if not (isinstance(task := call.arguments.get("task"), str) and task.strip()):
@@ -197,9 +196,9 @@ class Agent:
             raise ValueError(f"type must be one of {', '.join(self._types)}, not {kind!r}")
         return self._types[kind]
 
-    def _sender(self, request: Json) -> Callable[[], Any]:
+    def _sender(self, turn: Turn, request: Json) -> Callable[[], Any]:
         # Without a stated timeout, Anthropic's SDK refuses a large output limit unless the reply is streamed.
-        create = partial(self._api.create, **{"timeout": self._client.timeout} | request)
+        create = partial(self._api(turn.client(self._client)).create, **{"timeout": self._client.timeout} | request)
 
         async def acreate() -> Any:
             return await create()

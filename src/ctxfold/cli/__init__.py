@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from ctxfold.cli import chat, demo, fit, inspect, mcp, replay, serve, skills, store, summarize
+from ctxfold.cli import chat, demo, evaluate, fit, inspect, mcp, replay, serve, skills, store, summarize
 from ctxfold.errors import ContextError
 
 app = typer.Typer(
@@ -29,6 +29,7 @@ for command in (
     mcp.mcp,
 ):
     app.command()(command)
+app.command("eval")(evaluate.evaluate)
 
 
 def main() -> None:

@@ -19,8 +19,9 @@ class Screen(logging.Handler):
     """Also a log handler, since that is how a wrapped client tells of its folds and warnings."""
 
     def __init__(self) -> None:
-        super().__init__(logging.INFO)
+        super().__init__()
         self._console = Console(highlight=False, markup=False, emoji=False)
+        self.share = 0.0  # of the window, at the latest fit
         if sys.stdin.isatty():
             with suppress(ImportError):
                 import_module("readline")  # gives `input` line editing
@@ -44,5 +45,7 @@ class Screen(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
             self.say(f"warning: {record.getMessage()}", "yellow")
-        elif (report := getattr(record, "report", None)) and report.folded:
-            self.say(f"folded: {report.tokens_before:,} -> {report.tokens_after:,} tokens", "cyan")
+        elif report := getattr(record, "report", None):
+            self.share = report.tokens_after / report.window
+            if report.folded:
+                self.say(f"folded to {report.tokens_after:,} tokens: {report.reason}", "cyan")

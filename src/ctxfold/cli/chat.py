@@ -55,7 +55,7 @@ def chat(
     with connected(dialect, url) as client, ExitStack() as undo:
         undo.callback(logger.setLevel, logger.level)
         undo.callback(logger.removeHandler, screen)
-        logger.setLevel(logging.INFO)
+        logger.setLevel(logging.DEBUG)
         logger.addHandler(screen)
         summarizer = ctxfold.AnthropicSummarizer if dialect == "anthropic" else ctxfold.OpenAISummarizer
         ctx = manager(
@@ -77,7 +77,7 @@ def chat(
             subagents=_present(folder, ".claude/agents"),
             on_event=screen.event,
         )
-        screen.say(f"{model}, with {len(saved.history):,} messages so far. /help lists the commands.", "dim")
+        screen.say(f"Talking to {model}. /help lists the commands.", "dim")
         _Chat(ctx, agent, screen, saved.history, session).talk()
 
 
@@ -90,14 +90,17 @@ class _Chat:
     session: Path | None
 
     def talk(self) -> None:
+        opening = ["/context"] if self.history else []
         while True:
             try:
-                if (
-                    line := input(f"[{self.ctx.totals.window_share if self.history else 0:.0%}] > ").strip()
-                ) == "/exit":
+                line = opening.pop() if opening else input(f"[{self.screen.share:.0%}] > ").strip()
+                if line == "/exit":
                     return
                 with self.screen.busy():
-                    self._command(*line.partition(" ")[::2]) if line.startswith("/") else self._turn(line)
+                    if line.startswith("/"):
+                        self._command(*line.partition(" ")[::2])
+                    elif line:
+                        self._turn(line)
             except EOFError:
                 return
             except KeyboardInterrupt:
@@ -107,7 +110,7 @@ class _Chat:
 
     def _turn(self, line: str) -> None:
         try:
-            if line and (stop := self.agent.run(line, self.history).stop) != "done":
+            if (stop := self.agent.run(line, self.history).stop) != "done":
                 self.screen.say(f"Stopped at {stop}.", "yellow")
         finally:
             if self.session and self.history:
@@ -131,7 +134,7 @@ class _Chat:
                 say(ctx.summarize(request).to_markdown())
             case "/clear", _:
                 ctx.forget()
-                self.history.clear()
+                self.history, self.screen.share = [], 0
                 if self.session:
                     self.session.unlink(missing_ok=True)
                 say("Cleared.")

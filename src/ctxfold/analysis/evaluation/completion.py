@@ -1,0 +1,73 @@
+"""Whether a model finishes long tasks, with its whole history and with a folded one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ctxfold.analysis.evaluation.endpoint import Endpoint, is_overflow, unfolded
+from ctxfold.analysis.evaluation.tasks import TASKS, Task
+from ctxfold.manager import ContextManager
+
+MOST_WINDOW = 16_000  # a task has to be several times its window, and a larger one would only cost more
+_WINDOWS_READ = 3
+_MOST_FILE = 0.15  # of the window, which is under the size at which a result is capped
+_THE_MODELS_DOING = (400, 422, 500)  # llama.cpp answers a call that it cannot parse with a 500
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    task: str
+    context: str
+    passed: bool
+    right: int
+    checks: int
+    stop: str  # a result's, or too_long, or the server's error
+    calls: int
+    folds: int
+    input_tokens: int
+
+
+def attempts(endpoint: Endpoint, window: int, policy: str, steps: int, tell: Callable[[str], None]) -> list[Attempt]:
+    tokens, found = int(window * min(_WINDOWS_READ / steps, _MOST_FILE)), []
+    for kind in TASKS:
+        folding = ContextManager(window, endpoint.max_tokens, policy=policy, recall=True)
+        for context, ctx in (("full", unfolded()), ("fitted", folding)):
+            tell(f"the {kind.name} task, with the {context} context")
+            found.append(_attempt(kind(steps, tokens), context, ctx, endpoint))
+    return found
+
+
+def _attempt(task: Task, context: str, ctx: ContextManager, endpoint: Endpoint) -> Attempt:
+    agent = endpoint.agent(ctx, task.tools, max_turns=3 * len(task.names) + 5)  # two calls a file, and some to spare
+    folds = _counted_folds(ctx)
+    stop: str
+    try:
+        stop = agent.run(task.prompt).stop
+    except Exception as error:
+        if not (is_overflow(error) or getattr(error, "status_code", None) in _THE_MODELS_DOING):
+            raise
+        stop = "too_long" if is_overflow(error) else str(error)[:300]
+    checks, used = task.checks(), ctx.totals
+    return Attempt(
+        task=task.name,
+        context=context,
+        passed=all(checks),
+        right=sum(checks),
+        checks=len(checks),
+        stop=stop,
+        calls=used.calls,
+        folds=sum(folds),
+        input_tokens=used.input_tokens,
+    )
+
+
+def _counted_folds(ctx: ContextManager) -> list[bool]:
+    """Grows by one for each response: whether its request was a fold. A wrapped client hands back no reports."""
+    folds, observe = list[bool](), ctx.observe
+
+    def noting(fitted: Any, response: Any) -> None:
+        folds.append(fitted.report.folded)
+        observe(fitted, response)
+
+    vars(ctx)["observe"] = noting
+    return folds

@@ -1,0 +1,51 @@
+"""The model that an evaluation asks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ctxfold.agent import Agent
+from ctxfold.dialects.overflow import overflow
+from ctxfold.errors import ContextOverflow
+from ctxfold.integrations.wrap import wrap
+from ctxfold.manager import ContextManager
+from ctxfold.policy import Policy
+
+_UNLIMITED = 10**9
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    client: Any
+    model: str
+    dialect: str
+    max_tokens: int  # of each reply, the same with and without folding
+
+    def agent(self, ctx: ContextManager, tools: Iterable[Callable[..., Any]] = (), max_turns: int = 1) -> Agent:
+        return Agent(
+            wrap(self.client, ctx),
+            self.model,
+            tools=tools,
+            dialect=self.dialect,
+            max_tokens=self.max_tokens,
+            max_turns=max_turns,
+            max_depth=0,  # a sub-agent's savings would pass for a fold's
+        )
+
+    def ask(self, prompt: str) -> str | None:
+        """None if the prompt is too long for the server."""
+        try:
+            return self.agent(unfolded()).run(prompt).text
+        except Exception as error:
+            if is_overflow(error):
+                return None
+            raise
+
+
+def unfolded() -> ContextManager:
+    """It sends everything, and leaves the server to say what is too much."""
+    return ContextManager(_UNLIMITED, policy=Policy(mode="never"))
+
+
+def is_overflow(error: Exception) -> bool:
+    return isinstance(error, ContextOverflow) or overflow(error) is not None

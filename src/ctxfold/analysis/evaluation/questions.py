@@ -1,0 +1,97 @@
+"""Questions about a history, which code can draw and mark because the history holds their answers."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from ctxfold.folding.actions import Action, actions, readable
+from ctxfold.folding.checkpoint.plan import latest_plan
+from ctxfold.folding.checkpoint.scene import clip
+from ctxfold.history import Kind, Message, Step
+
+T = TypeVar("T")
+
+KINDS = ("asked", "changed", "failed", "next")
+
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\u3040-\u9fff]+")  # Chinese has no spaces, and two characters to a word
+_EACH = 3  # questions of one kind, at one place in a history
+_FILES = 8
+_LEAST = 4  # characters. A shorter answer would be found anywhere.
+_LABELS = {Kind.REQUEST: "USER", Kind.TEXT: "ASSISTANT", Kind.NOTE: "NOTE", Kind.RESULT: "RESULT"}
+
+
+class Question(NamedTuple):
+    kind: str
+    text: str
+    facts: tuple[str, ...]  # what a right answer holds, in the form that `bare` gives
+
+    def found_in(self, bare_text: str) -> int:
+        return sum(fact in bare_text for fact in self.facts)
+
+
+def draw(steps: Sequence[Step]) -> list[Question]:
+    done = [action for step in steps for action in actions(step)]
+    drawn = (_asked(steps), _changed(done), _failed(done), _next(steps))
+    return [one for kind in drawn for one in spread(list(dict.fromkeys(filter(_is_fair, kind))), _EACH)]
+
+
+def shown(messages: Iterable[Message]) -> str:
+    """A history as plain text, which any endpoint can read whatever the log's dialect."""
+    return "\n\n".join(
+        f"CALL {part.name}: {readable(part)}" if part.kind is Kind.CALL else f"{_LABELS[part.kind]}: {part.text}"
+        for message in messages
+        if message.role != "system"
+        for part in message.parts
+        if part.kind is Kind.CALL or part.kind in _LABELS
+    )
+
+
+def bare(text: str) -> str:
+    """So that a quotation counts whatever became of its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", text.casefold())
+
+
+def spread(items: Sequence[T], most: int) -> list[T]:
+    """At most so many, evenly from first to last."""
+    return list(items) if len(items) <= most else [items[(2 * at + 1) * len(items) // (2 * most)] for at in range(most)]
+
+
+def _asked(steps: Sequence[Step]) -> Iterator[Question]:
+    """From the middle of each request, which is what a shortened copy would lack."""
+    for part in (part for step in steps for part in step.parts(Kind.REQUEST)):
+        if len(words := list(_WORD.finditer(part.text[:20_000]))) >= 6:
+            middle = len(words) // 2
+            cue = clip(part.text[words[max(middle - 8, 0)].start() : words[middle].start()], 300)
+            fact = bare("".join(word[0] for word in words[middle : middle + 4]))
+            yield Question("asked", f'The user wrote "{cue}". Quote the next ten words of that message.', (fact,))
+
+
+def _changed(done: Sequence[Action]) -> Iterator[Question]:
+    paths = (path for action in done if not action.failure for path in action.writes)
+    names = [name for path in paths if len(name := bare(re.split(r"[/\\]", path)[-1])) >= _LEAST]
+    facts = tuple(spread(list(dict.fromkeys(names)), _FILES))
+    yield Question("changed", "Name every file that the assistant has changed.", facts)
+
+
+def _failed(done: Sequence[Action]) -> Iterator[Question]:
+    """Only where the latest try failed: an error that has been put right is no loss."""
+    latest = {
+        f"{one.tool} {one.command or ' '.join(one.writes or one.reads) or readable(one.call)}": one for one in done
+    }
+    for name, action in latest.items():
+        if action.failure:
+            fact = _opening(re.sub(r"^exit -?\d+:? ?|^failed$", "", action.failure))
+            yield Question("failed", f'The call "{clip(name, 160)}" failed. Quote its error.', (fact,))
+
+
+def _next(steps: Sequence[Step]) -> Iterator[Question]:
+    if item := next((text for state, text in latest_plan(steps) if state != "done"), None):
+        yield Question("next", "Quote the first unfinished item of the assistant's latest plan.", (_opening(item),))
+
+
+def _opening(text: str) -> str:
+    return bare("".join(_WORD.findall(text)[:6]))
+
+
+def _is_fair(question: Question) -> bool:
+    return min(map(len, question.facts), default=0) >= _LEAST and not question.found_in(bare(question.text))

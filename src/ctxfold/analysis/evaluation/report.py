@@ -1,0 +1,83 @@
+"""An evaluation's figures, and their tables. Each table says whether a model had a part in it."""
+
+from dataclasses import dataclass
+
+from ctxfold.analysis.evaluation.completion import Attempt
+from ctxfold.analysis.evaluation.logged import Logged
+from ctxfold.analysis.terminal import Terminal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluation:
+    policy: str
+    answered_by: str | None  # the model behind `tasks` and each log's `answered`
+    logs: list[Logged]
+    task_window: int | None
+    tasks: list[Attempt]
+
+
+class Tables(Terminal):
+    def evaluation(self, found: Evaluation) -> None:
+        for log in found.logs:
+            self._heading(
+                log.name, f"{log.calls:,} calls", f"a budget of {log.budget:,} tokens", f"{log.folds:,} folds"
+            )
+            self._logged(log, found.answered_by)
+            self._console.print()
+        if not found.answered_by:
+            self._say("No model was asked. With --url and --model, one answers the questions and runs tasks.", "dim")
+        elif found.tasks:
+            self._tasks(found)
+
+    def _logged(self, log: Logged, model: str | None) -> None:
+        whole = max(log.reduction[0].input_tokens, 1)
+        sent = [
+            (
+                one.context,
+                one.input_tokens,
+                f"{1 - one.input_tokens / whole:.0%}",
+                one.peak_tokens,
+                one.oversize_calls,
+                "-" if one.cost is None else f"${one.cost:,.3f}",
+            )
+            for one in log.reduction
+        ]
+        self._table("Reduction (no model)", ("context", ">tokens", ">saved", ">peak", ">oversize", ">cost"), sent)
+        if not any(row.facts for row in log.in_view):
+            why = (
+                "the history holds nothing to ask about" if log.folds else "nothing was folded. Try a smaller --window"
+            )
+            self._say(f"No coherence figures: {why}.", "dim")
+            return
+        rows = [(one.kind, one.facts, _of(one.fitted, one.facts), _of(one.newest, one.facts)) for one in log.in_view]
+        self._table("Coherence: facts in view after a fold (no model)", ("", ">facts", ">fitted", ">newest"), rows)
+        self._say("newest: only the newest messages, in the same number of tokens.", "dim")
+        asked = [
+            (one.context, one.questions, one.too_long, one.facts, _of(one.right, one.facts)) for one in log.answered
+        ]
+        columns = ("context", ">questions", ">too long", ">facts", ">right")
+        self._table(f"Coherence: answers from the model {model}", columns, asked)
+
+    def _tasks(self, found: Evaluation) -> None:
+        self._heading(f"Task completion by the model {found.answered_by}", f"a window of {found.task_window:,} tokens")
+        rows = [
+            (
+                one.task,
+                one.context,
+                "yes" if one.passed else "no",
+                f"{one.right}/{one.checks}",
+                one.calls,
+                one.folds,
+                one.input_tokens,
+                one.stop,
+            )
+            for one in found.tasks
+        ]
+        self._table("", ("task", "context", "passed", ">checks", ">calls", ">folds", ">tokens", "*stop"), rows)
+        self._say("Each task ran once, so a small difference may be chance.", "dim")
+        if not all(one.folds for one in found.tasks if one.context == "fitted"):
+            self._say("A fitted run that ended before its first fold says nothing about folding.", "dim")
+
+
+def _of(part: int, whole: int) -> str:
+    return f"{part / whole:.0%}" if whole else "-"

@@ -1,0 +1,85 @@
+"""`ctxfold eval`."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ctxfold.cli.endpoint import Api, connected, dialect_for
+from ctxfold.cli.files import note, read_conversation, write
+from ctxfold.cli.options import Reserve, Which, Window, manager
+from ctxfold.errors import ContextError
+from ctxfold.injection.disk import printable
+
+if TYPE_CHECKING:
+    from ctxfold.analysis.logs import Conversation
+
+_SAMPLE_WINDOW = 12_000
+_FILES = "Agents' logs, requests or message lists. An invented sample if left out."
+
+
+def evaluate(
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help=_FILES)] = None,
+    window: Window = None,
+    reserve: Reserve = None,
+    model: Annotated[str | None, typer.Option(help="The model to count for and, with --url, to ask.")] = None,
+    policy: Annotated[str, typer.Option(help="simple, medium, complex or large.")] = "large",
+    which: Which = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="The server to ask, if any.")] = None,
+    dialect: Api = None,
+    questions: Annotated[int, typer.Option(min=0, help="How many to ask the model about each log.")] = 12,
+    steps: Annotated[int, typer.Option(min=0, max=200, help="How many files each task has; 0 for no tasks.")] = 20,
+    as_json: Annotated[bool, typer.Option("--json", help="Write JSON instead of tables.")] = False,
+) -> None:
+    """Measure what folding saves, what it loses, and whether a model still finishes its tasks.
+
+    Nothing is sent anywhere without --url. The key comes from OPENAI_API_KEY or ANTHROPIC_API_KEY.
+    """
+    from ctxfold.analysis.evaluation import completion, logged
+    from ctxfold.analysis.evaluation.endpoint import Endpoint
+    from ctxfold.analysis.evaluation.report import Evaluation, Tables
+    from ctxfold.analysis.transcript import Settings, Transcript
+
+    if url and not model:
+        raise ContextError("with --url, name the model with --model")
+    settings = Settings(window or (None if files else _SAMPLE_WINDOW), reserve, model)
+    manager(window=window, reserve=reserve, policy=policy)  # so that a bad setting is found before any work
+    transcripts = [Transcript(read_conversation(file, which), settings) for file in files or ()]
+    transcripts = transcripts or [Transcript(_sample(), settings)]
+    for transcript in transcripts:
+        for warning in transcript.job.budget.warnings:
+            note(f"warning: {transcript.conversation.name}: {warning}")
+    dialect = dialect_for(model or "", dialect)
+    small = min(window or completion.MOST_WINDOW, completion.MOST_WINDOW)
+    with connected(dialect, url) if url else nullcontext() as client, _status() as tell:
+        endpoint = client and Endpoint(client, model or "", dialect, min(reserve or small, max(small // 4, 1)))
+        logs = [logged.measure(transcript, policy, endpoint, questions, tell) for transcript in transcripts]
+        tasks = completion.attempts(endpoint, small, policy, steps, tell) if endpoint and steps else []
+    found = Evaluation(
+        policy=policy, answered_by=model if url else None, logs=logs, task_window=small if tasks else None, tasks=tasks
+    )
+    if as_json:
+        write(json.dumps(asdict(found)))
+    else:
+        Tables().evaluation(found)
+
+
+def _sample() -> "Conversation":
+    from dataclasses import replace
+
+    from ctxfold.analysis.logs import requests
+    from ctxfold.cli.sample import conversation
+
+    return replace(next(requests.read([conversation()])), name="An invented sample")
+
+
+@contextmanager
+def _status() -> Iterator[Callable[[str], None]]:
+    from rich.console import Console
+    from rich.text import Text
+
+    with Console(stderr=True).status("", spinner="line") as status:
+        yield lambda text: status.update(Text(printable(text)))
