@@ -65,9 +65,9 @@ def test_a_fault_is_one_clear_line_and_a_failing_exit(run, arguments, given, sai
     assert said in err and len(err.splitlines()) == 1
 
 
-def test_a_misused_option_gets_the_usage_and_its_name(run):
+def test_a_misused_option_gets_one_line_with_its_name(run):
     code, out, err = run("fit", "-", "--window", "many")
-    assert (code, out) == (2, "") and err.startswith("Usage") and "--window" in err.splitlines()[-1]
+    assert (code, out) == (2, "") and err.count("\n") == 1 and "--window" in err
 
 
 def test_the_command_passes_any_text_through_an_ascii_console():

@@ -35,7 +35,7 @@ app.command("eval")(evaluate.evaluate)
 def main() -> None:
     logging.getLogger("ctxfold").addHandler(logging.NullHandler())  # each command prints its own warnings
     try:
-        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="ctxfold", standalone_mode=False))
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="ctxfold", standalone_mode=False) or 0)
     except typer.Abort:
         sys.exit(130)
     except BrokenPipeError:

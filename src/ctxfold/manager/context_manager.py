@@ -159,6 +159,7 @@ class ContextManager:
         page: int = 1,
         *,
         scope: str | None = None,
+        dialect: str | None = None,
     ) -> str:
         """Text that was removed from this conversation, by search or by the reference in a stub.
 
@@ -167,25 +168,35 @@ class ContextManager:
         at_least(1, "page", page)
         if not (ref or (query and query.strip())):
             raise ValueError("give a query or a ref")
-        return memory.recall(self._engine.records, self._held(fitted, scope)[1], query and query.strip(), ref, page)
+        return memory.recall(
+            self._engine.records, self._held(fitted, scope, dialect)[1], query and query.strip(), ref, page
+        )
 
     def call_tool(
-        self, fitted: Fitted | Request, name: str, arguments: Mapping[str, Any] | str, *, scope: str | None = None
+        self,
+        fitted: Fitted | Request,
+        name: str,
+        arguments: Mapping[str, Any] | str,
+        *,
+        scope: str | None = None,
+        dialect: str | None = None,
     ) -> str:
         """The result of the model's call to one of ctxfold's own tools."""
-        return tools.answer(self._engine, *self._held(fitted, scope), name, arguments)
+        return tools.answer(self._engine, *self._held(fitted, scope, dialect), name, arguments)
 
     def load_skill(self, request: Request, name: str, *, scope: str | None = None, dialect: str | None = None) -> None:
         """Add a skill to the end of this conversation, as if the model had loaded it. Later fits keep it."""
         tools.load_skill(self._engine, self._engine.read(request, scope, dialect), name)
 
-    def forget(self, fitted: Fitted | Request | None = None, scope: str | None = None) -> None:
+    def forget(
+        self, fitted: Fitted | Request | None = None, scope: str | None = None, *, dialect: str | None = None
+    ) -> None:
         """Erase what is stored for that history, or else for that scope."""
         engine = self._engine
         if fitted is None:
             engine.records.forget(digest(scope or ""))
         else:
-            call, decision = self._held(fitted, scope)
+            call, decision = self._held(fitted, scope, dialect)
             folds = (*decision.fold.family, *engine.records.fold(call.job.log).family)
             engine.records.forget(call.owner, call.job.log.chain, folds)
         engine.logs.clear()
@@ -196,8 +207,8 @@ class ContextManager:
         """Let go of the store's files and connections. A later call opens them again."""
         self._engine.records.store.close()
 
-    def _held(self, fitted: Fitted | Request, scope: str | None) -> tuple[Call, Decision]:
+    def _held(self, fitted: Fitted | Request, scope: str | None, dialect: str | None) -> tuple[Call, Decision]:
         if isinstance(fitted, Fitted):
             return fitted._call, fitted._decision
-        call = self._engine.read(fitted, scope, None)
+        call = self._engine.read(fitted, scope, dialect)
         return call, standing(call.job, call.recorded, call.added)

@@ -8,6 +8,8 @@ from dataclasses import astuple
 from functools import lru_cache
 from hashlib import sha256
 
+from msgspec.json import decode
+
 from ctxfold.counting.budget import Stated
 from ctxfold.counting.calibration import Ratio, Reading
 from ctxfold.counting.tokens import Meter
@@ -25,6 +27,7 @@ _STATED_FOR = 24 * 3600  # seconds. A local server may be started again with a l
 _PAUSE = 10  # seconds for which bills stay out of a store that failed, so that no call waits on a lock twice
 
 
+@lru_cache(maxsize=1024)
 def digest(*names: str) -> bytes:
     return sha256(json.dumps(names).encode()).digest()[:16]
 
@@ -33,6 +36,7 @@ class Records:
     def __init__(self, store: Store, clock: Callable[[], float]) -> None:
         self.store, self.clock = store, clock
         self.failures = 0
+        self._readable = True
         self._unsaved = MemoryStore()
         self._failure = (float("-inf"), "")
         self._decode = lru_cache(maxsize=64)(Fold.decode)
@@ -86,8 +90,8 @@ class Records:
     def calibration(self, scope: bytes, log: Log) -> tuple[Ratio, Reading | None]:
         model = _model_key(scope, log.dialect.meter)
         ratio, bill = self._last("ratio", [model]), self._last("bill", log.chain[-_BILL_REACH:])
-        reading = Reading(*json.loads(bill.value)) if bill and bill.owner == model.hex() else None
-        return Ratio(*json.loads(ratio.value)) if ratio else Ratio(log.dialect.meter.ratio), reading
+        reading = Reading(*decode(bill.value)) if bill and bill.owner == model.hex() else None
+        return Ratio(*decode(ratio.value)) if ratio else Ratio(log.dialect.meter.ratio), reading
 
     def save_calibration(self, scope: bytes, log: Log, ratio: Ratio, reading: Reading, last: Reading | None) -> None:
         model = _model_key(scope, log.dialect.meter)
@@ -121,11 +125,14 @@ class Records:
             return False  # the write that follows reports it
 
     def _last(self, kind: str, keys: Sequence[bytes]) -> Row | None:
+        row = None
         try:
-            row = self.store.last(kind, keys)
+            # Each fit asks for its fold first. If that waited in vain, the rest of the fit does not wait again.
+            if kind in ("fold", "removed") or self._readable:
+                row, self._readable = self.store.last(kind, keys), True
         except StoreError as error:
             self._failed(error)
-            row = None
+            self._readable = False
         if not self.failures or not (unsaved := self._unsaved.last(kind, keys)):
             return row
         later = row and (keys.index(row.key), row.version) > (keys.index(unsaved.key), unsaved.version)

@@ -75,7 +75,9 @@ def write(scene: Scene, target: int, ceiling: int) -> str | None:
     room = min(max(room, 2 * scene.tokens(scene.summary) + 2 * _FRAMING), ceiling - asked) - _FRAMING
     _fill(checkpoint, scene, room - _summarize(checkpoint, scene, room), crowded=asked > room)
     says_something = checkpoint.requests or checkpoint.excerpts or any(checkpoint.entries.values())
-    return text(checkpoint) if ceiling >= 0 and (says_something or scene.gone) else None
+    # What is dropped leaves no reference behind, so the seal is all that tells this conversation from another.
+    drops = any(edit.text is None for edits in scene.fold.edits.values() for edit in edits.values())
+    return text(checkpoint) if ceiling >= 0 and (says_something or drops or scene.gone) else None
 
 
 def _summarize(checkpoint: Checkpoint, scene: Scene, room: int) -> int:
