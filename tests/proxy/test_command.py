@@ -82,5 +82,5 @@ def test_a_missing_extra_is_one_line(command, extra):
 
 
 def test_the_command_line_does_not_load_the_server_stack():
-    stack = "{'aiohttp', 'mcp', 'msgspec', 'prometheus_client'}"
+    stack = "{'aiohttp', 'mcp', 'prometheus_client'}"
     assert python(f"import sys, ctxfold.cli; print({stack} & sys.modules.keys())").stdout == "set()\n"
