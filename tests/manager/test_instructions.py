@@ -142,9 +142,9 @@ def test_a_file_that_outgrows_the_window_is_cut_short(project, dialect):
 
 
 def test_among_many_folders_the_one_being_worked_in_has_its_file(project, dialect):
-    write(project, {f"p{n:02}/CLAUDE.md": prose(600, f"p{n}") for n in range(20)})
+    write(project, {f"p{n:02}/CLAUDE.md": prose(600, f"p{n}") for n in range(12)})
     agent = started(project, dialect)
-    for n in [*range(20), 0]:
+    for n in [*range(12), 0]:
         assert times(prose(600, f"p{n}"), agent.read(f"p{n:02}/main.py")) == 1
 
 

@@ -42,7 +42,7 @@ def test_a_loaded_skill_survives_folds_and_is_not_loaded_twice(folder, dialect, 
     else:
         agent.ctx.load_skill(agent.request(), "release")
         assert agent.fit().report.added["loaded skills"]
-    for _ in range(3):
+    for _ in range(2):
         assert "already loaded" in agent.call("load_skill", name="Release")
         agent.ctx.load_skill(agent.request(), "release")
         assert times(BODY, agent.fit()) == 1

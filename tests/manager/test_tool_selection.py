@@ -13,7 +13,7 @@ APPENDING = [("chat", "gpt-5.5"), ("responses", "gpt-5"), ("anthropic", "claude-
 every_way = pytest.mark.parametrize(("api", "model"), [*APPENDING, *DEFERRING.items()])
 
 
-def manager(window=10_000, **selection):
+def manager(window=6_000, **selection):
     return ContextManager(window, select_tools=ToolSelection(always=["read"], **selection))
 
 
@@ -68,7 +68,7 @@ def test_without_deferred_loading_tools_change_only_when_one_is_new(api, model):
 
 
 def test_claude_loads_tools_by_reference_and_keeps_its_cache_and_thinking():
-    agent = started("anthropic", DEFERRING["anthropic"])
+    agent = started("anthropic", DEFERRING["anthropic"], ctx=manager(10_000))
     before = agent.read(tokens=1_200)
     agent.call("find_tools", query="weather")
     fitted = agent.fitted
@@ -83,7 +83,7 @@ def test_claude_loads_tools_by_reference_and_keeps_its_cache_and_thinking():
 
 
 def test_gpt_loads_tools_in_the_history_and_keeps_its_cache():
-    agent = started("responses", DEFERRING["responses"])
+    agent = started("responses", DEFERRING["responses"], ctx=manager(10_000))
     before = agent.read(tokens=1_200)
     agent.call("find_tools", query="weather")
     item = history_of(agent.fitted)[-1]

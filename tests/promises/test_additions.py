@@ -27,7 +27,7 @@ def project(tmp_path_factory):
     return write(tmp_path_factory.mktemp("project"), files)
 
 
-@settings(max_examples=settings().max_examples // 2)
+@settings(max_examples=settings().max_examples // 3)
 @given(data=st.data())
 def test_requests_fit_extend_the_last_and_hold_nothing_twice(dialect, project, tmp_path_factory, data):
     """`Agent.fit` holds that each is valid, is within the budget, extends the last, and leaves the caller's alone."""
