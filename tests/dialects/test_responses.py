@@ -83,3 +83,9 @@ def test_the_phase_stays_on_a_reply_that_is_capped():
     talk.messages[-1]["phase"] = "commentary"
     reply = history_of(ContextManager(8_000).fit(talk.user("Stop.").request()))[-2]
     assert reply["phase"] == "commentary" and "[ctxfold: " in reply["content"][0]["text"]
+
+
+def test_stubs_name_a_recall_tool_that_is_offered_inside_a_namespace():
+    tools = [{"type": "namespace", "name": "mcp", "tools": [{"type": "function", "name": "recall_context"}]}]
+    request = Conversation("responses").user("Go.").work(1, tokens=5_000).request(tools=tools)
+    assert "recall_context reads ref" in ContextManager(8_000).fit(request).request["input"][-1]["output"]

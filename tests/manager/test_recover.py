@@ -144,3 +144,10 @@ def test_a_server_that_cuts_the_prompt_silently_is_warned_of(caplog):
     later = ctx.fit(talk.work(1).request())
     assert "cutting the prompt" in caplog.text and "cutting the prompt" in later.report.warnings[0]
     assert later.tokens > fitted.tokens
+
+
+def test_an_error_that_holds_its_body_as_bytes_is_read():
+    ctx = ContextManager(100_000)
+    fitted = ctx.fit(Conversation("anthropic").user("Go.").work(40).request())
+    error = {"status": 400, "body": b"prompt is too long: 15000 tokens > 10000 maximum"}
+    assert ctx.recover(fitted, error).report.window == 10_000

@@ -65,7 +65,9 @@ def _measured(fields: Json, dialect: Dialect) -> Frame:
     for key in filter(fields.__contains__, ("tools", "functions")):
         for at, tool in enumerate(expect(fields, key, list, ())):
             named = expect(tool, "function", (dict, type(None)), (key, at)) or tool
-            names.append(str(named.get("name", "")))
+            nested = tool.get("tools")  # a namespace's
+            inner = [one for one in nested if isinstance(one, dict)] if isinstance(nested, list) else []
+            names += [str(one.get("name", "")) for one in (named, *inner)]
             if not tool.get("defer_loading"):  # the provider keeps those out of the prompt until they are found
                 tokens += dialect.meter.text(dumps({k: v for k, v in tool.items() if k != "cache_control"}))
     if names:

@@ -4,7 +4,6 @@ import copy
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any
@@ -14,6 +13,7 @@ from ctxfold.dialects.plain import MAX_BYTES, MAX_MESSAGES, Malformed, describe,
 from ctxfold.dialects.steps import Grouping
 from ctxfold.errors import InvalidRequest
 from ctxfold.history import Json, Kind, Message, Step
+from ctxfold.lazy import cached_property
 
 _start = attrgetter("start")
 _tokens = attrgetter("tokens")

@@ -7,8 +7,9 @@ from ctxfold.dialects.base import Dialect
 from ctxfold.dialects.log import Log
 
 MOST_LOGS = 256
-MOST_BYTES = 64 * 2**20
-_BYTES_A_MESSAGE = 1_000  # what the objects round a message weigh
+MOST_BYTES = 512 * 2**20
+# What a log weighs in memory, with all that folds derive from it, against its JSON.
+_TIMES_THE_JSON, _BYTES_A_MESSAGE = 4, 8_000
 
 
 class Logs:
@@ -28,7 +29,7 @@ class Logs:
         with self._lock:
             if len(known) <= len(log) and log.chain[len(known)] == known.chain[-1]:
                 self._drop(known)
-            self._recent[log] = log.bytes + _BYTES_A_MESSAGE * len(log)
+            self._recent[log] = _TIMES_THE_JSON * log.bytes + _BYTES_A_MESSAGE * len(log)
             self._weight += self._recent[log]
             while len(self._recent) > 1 and (len(self._recent) > MOST_LOGS or self._weight > MOST_BYTES):
                 self._drop(next(iter(self._recent)))

@@ -4,12 +4,13 @@ import json
 import re
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ctxfold.folding import shell
 from ctxfold.folding.outcome import failure
 from ctxfold.history import Json, Kind, Part, Step, per_step
+from ctxfold.lazy import cached_property
 
 _KEYS = {
     "path": r"(abs(olute)?|rel(ative)?|target|notebook)?(file|path|filepath|filename)s?",

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from ctxfold.counting.budget import Budget
 from ctxfold.counting.calibration import Scale
@@ -11,6 +10,7 @@ from ctxfold.dialects.log import Log
 from ctxfold.folding.marks import Marks
 from ctxfold.folding.view import View
 from ctxfold.history import Message
+from ctxfold.lazy import cached_property
 from ctxfold.policy import Policy
 
 

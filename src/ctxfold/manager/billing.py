@@ -75,7 +75,10 @@ def overflow_in(fitted: Fitted, outcome: Any) -> Overflow | None:
     """The overflow that an error tells of, or a response that came with HTTP 200."""
     if isinstance(outcome, BaseException) or not (isinstance(outcome, dict) or hasattr(outcome, "model_dump")):
         return overflow(outcome)
-    data = _plain(outcome)
+    try:
+        data = _plain(outcome)
+    except InvalidRequest:  # no response, then, but an error that holds raw bytes or other objects
+        return overflow(outcome)
     if not overflowed(data):
         return None if data.keys() & {"choices", "content", "output"} else overflow(outcome)
     bill = fitted._call.job.log.dialect.bill(data)

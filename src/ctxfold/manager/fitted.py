@@ -1,11 +1,11 @@
 """The result of a fit."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from ctxfold.dialects.envelope import raw_http
 from ctxfold.folding.decide import Decision
+from ctxfold.lazy import cached_property
 from ctxfold.manager.call import Call
 from ctxfold.report import Report
 

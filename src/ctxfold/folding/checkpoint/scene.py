@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 from ctxfold.dialects.log import Log
@@ -13,6 +12,7 @@ from ctxfold.folding.fold import Fold
 from ctxfold.folding.job import Job
 from ctxfold.folding.view import View
 from ctxfold.history import Kind, Part, Step, per_step
+from ctxfold.lazy import cached_property
 
 # So that a fold costs the same however long the history. Requests, changed files and the plan are read from all of it.
 _HORIZON = 160_000  # raw tokens whose text is searched
