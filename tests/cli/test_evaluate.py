@@ -5,7 +5,7 @@ import pytest
 
 from ctxfold.cli import main
 from ctxfold.testing import FakeProvider, Refusal
-from tests.support import Conversation
+from tests.support import Conversation, prose
 
 
 @pytest.fixture
@@ -35,8 +35,10 @@ def test_with_no_server_it_needs_no_sdk_and_says_that_no_model_was_asked(run, mo
     assert code == 0 and out.count("(no model)") == 2 and "invented sample" in out and "No model was asked" in out
 
 
-def test_it_says_when_nothing_was_folded(run, log):
-    assert "nothing was folded" in run(log)[1]
+def test_it_says_why_nothing_was_folded(run, log):
+    assert "Try a smaller --window" in run(log)[1]
+    log.write_text(json.dumps(Conversation("chat", system=prose(900)).user("Go.").work(3).request()))
+    assert "Try a larger --window" in run(log, "--window", 800)[1]
 
 
 def test_figures_from_a_model_carry_its_name(run, log, dialect):

@@ -44,10 +44,7 @@ class Tables(Terminal):
         ]
         self._table("Reduction (no model)", ("context", ">tokens", ">saved", ">peak", ">oversize", ">cost"), sent)
         if not any(row.facts for row in log.in_view):
-            why = (
-                "the history holds nothing to ask about" if log.folds else "nothing was folded. Try a smaller --window"
-            )
-            self._say(f"No coherence figures: {why}.", "dim")
+            self._say(f"No coherence figures: {_why_none(log)}.", "dim")
             return
         rows = [(one.kind, one.facts, _of(one.fitted, one.facts), _of(one.newest, one.facts)) for one in log.in_view]
         self._table("Coherence: facts in view after a fold (no model)", ("", ">facts", ">fitted", ">newest"), rows)
@@ -77,6 +74,14 @@ class Tables(Terminal):
         self._say("Each task ran once, so a small difference may be chance.", "dim")
         if not all(one.folds for one in found.tasks if one.context == "fitted"):
             self._say("A fitted run that ended before its first fold says nothing about folding.", "dim")
+
+
+def _why_none(log: Logged) -> str:
+    if log.folds:
+        return "the history holds nothing to ask about"
+    if log.reduction[1].oversize_calls:
+        return "what cannot shrink is over the budget. Try a larger --window"
+    return "nothing was folded. Try a smaller --window"
 
 
 def _of(part: int, whole: int) -> str:
