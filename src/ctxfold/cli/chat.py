@@ -83,7 +83,7 @@ def chat(
 
 @dataclass
 class _Chat:
-    ctx: ctxfold.ContextManager
+    ctx: "ctxfold.ContextManager"  # unquoted, it would load the engine for every command
     agent: "Agent"
     screen: "Screen"
     history: list[Any]

@@ -99,8 +99,8 @@ def check_url(name: str, url: str) -> None:
 
 def _read(path: str) -> dict[str, Any]:
     try:
-        with open(path, "rb") as file:
-            values = {name.replace("-", "_"): value for name, value in tomllib.load(file).items()}
+        with open(path, encoding="utf-8-sig") as file:
+            values = {name.replace("-", "_"): value for name, value in tomllib.loads(file.read()).items()}
     except ValueError as error:
         raise ContextError(f"{path}: {error}") from None
     if unknown := sorted(values.keys() - (get_type_hints(Settings).keys() - {"summarizer_key"})):
