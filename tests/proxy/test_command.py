@@ -46,6 +46,18 @@ def test_the_file_can_set_the_policy_field_by_field(tmp_path):
     assert load(str(file), UPSTREAM | {"policy": "large"}).policy == Policy.preset("large", protect_tools=["plan"])
 
 
+def test_the_file_can_have_a_byte_order_mark_and_crlf(tmp_path):
+    (file := tmp_path / "a.toml").write_bytes(b"\xef\xbb\xbfwindow = 9000\r\n[policy]\r\nat_share = 0.7\r\n")
+    settings = load(str(file), UPSTREAM)
+    assert (settings.window, settings.policy.at_share) == (9000, 0.7)
+
+
+def test_a_token_that_kept_its_line_ending_still_lets_clients_in(stage):
+    _, proxy = stage.process("--upstream", stage.upstream().url, "--store", ":memory:", CTXFOLD_TOKEN="open\r\n")
+    assert proxy.call("chat", HELLO, **{"x-ctxfold-token": "open"}).status_code == 200
+    assert proxy.call("chat", HELLO).status_code == 401
+
+
 @pytest.mark.parametrize(
     ("text", "complaint"),
     [
@@ -81,6 +93,6 @@ def test_a_missing_extra_is_one_line(command, extra):
     assert done.returncode == 1 and done.stderr.count("\n") == 1 and f"pip install '.[{extra}]'" in done.stderr
 
 
-def test_the_command_line_does_not_load_the_server_stack():
-    stack = "{'aiohttp', 'mcp', 'prometheus_client'}"
+def test_the_command_line_loads_neither_the_engine_nor_the_server_stack():
+    stack = "{'ctxfold.manager', 'aiohttp', 'mcp', 'prometheus_client'}"
     assert python(f"import sys, ctxfold.cli; print({stack} & sys.modules.keys())").stdout == "set()\n"

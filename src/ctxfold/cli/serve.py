@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from ctxfold.errors import ContextError
+from ctxfold.extras import install_command
 
 
 def _option(name: str, metavar: str, text: str) -> Any:
@@ -46,7 +47,8 @@ def serve(
     CTXFOLD_SUMMARIZER_KEY is the key for --summarizer-url.
     """
     given = dict(locals())
-    given |= {name: os.environ.get(f"CTXFOLD_{name.upper()}") or None for name in ("token", "summarizer_key")}
+    for name in ("token", "summarizer_key"):  # no header can carry the line's end that a file of secrets leaves
+        given[name] = os.environ.get(f"CTXFOLD_{name.upper()}", "").strip() or None
     with needing("proxy"):
         from ctxfold.proxy import server, settings
 
@@ -63,4 +65,4 @@ def needing(extra: str) -> Iterator[None]:
     except ImportError as error:
         if (error.name or "ctxfold").startswith("ctxfold"):
             raise
-        raise ContextError(f"{error.name} is missing: in ctxfold's folder, run pip install '.[{extra}]'") from None
+        raise ContextError(f"{error.name} is missing: run {install_command(extra)}") from None

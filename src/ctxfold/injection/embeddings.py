@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ctxfold.errors import ContextError
+from ctxfold.extras import install_command
 
 DEFAULT = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MAX_TOKENS = 128  # what the default model was trained on
@@ -24,7 +25,7 @@ def load(model: str = DEFAULT) -> Embed:
 
         from ctxfold.injection.bert import Bert
     except ImportError:
-        raise ContextError("embeddings need an extra: pip install '.[embeddings]' in ctxfold's folder") from None
+        raise ContextError(f"embeddings need an extra: {install_command('embeddings')}") from None
 
     def fetch(name: str) -> Path:
         return Path(model, name) if os.path.isdir(model) else Path(hf_hub_download(model, name))

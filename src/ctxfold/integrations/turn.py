@@ -8,6 +8,7 @@ import copy
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
+from ctxfold.extras import install_command
 from ctxfold.history import MARK
 from ctxfold.injection.preamble import LOAD_SKILL
 from ctxfold.injection.selection import FIND_TOOLS
@@ -89,4 +90,4 @@ def unsupported(model: object, supported: str) -> TypeError:
 
 
 def missing(extra: str) -> ImportError:
-    return ImportError(f"this adapter needs an extra: pip install '.[{extra}]' in ctxfold's folder")
+    return ImportError(f"this adapter needs an extra: {install_command(extra)}")

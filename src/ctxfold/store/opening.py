@@ -5,6 +5,7 @@ import re
 from urllib.parse import unquote
 
 from ctxfold.errors import ContextError
+from ctxfold.extras import install_command
 from ctxfold.store.base import Store
 from ctxfold.store.memory import MemoryStore
 
@@ -26,7 +27,7 @@ def _postgres(url: str, create: bool) -> Store:
     try:
         from ctxfold.store.postgres.store import PostgresStore
     except ImportError:
-        raise ContextError("PostgreSQL needs an extra: pip install '.[postgres]' in ctxfold's folder") from None
+        raise ContextError(f"PostgreSQL needs an extra: {install_command('postgres')}") from None
     return PostgresStore(url, create=create)
 
 
