@@ -45,3 +45,9 @@ def test_a_bad_option_is_one_line(log, options, said, monkeypatch):
     monkeypatch.chdir(log.parent)
     code, out, err = ctxfold("replay", log, *options)
     assert (code, out, len(err.splitlines())) == (1, "", 1) and said in err
+
+
+@pytest.mark.parametrize("name", ["absent/page.html", "."])
+def test_a_page_that_has_no_place_is_refused_before_the_replay(log, tmp_path, name):
+    code, out, err = ctxfold("replay", log, "--html", tmp_path / name)
+    assert (code, out) == (1, "") and "a folder that exists" in err

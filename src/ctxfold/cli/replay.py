@@ -39,6 +39,8 @@ def replay(
     names = list(dict.fromkeys(["none", *map(checked, policy or DEFAULTS)]))
     if html and os.path.exists(html) and any(file != "-" and os.path.samefile(file, html) for file in files):
         raise ContextError("--html names a file that is being read, and would overwrite it")
+    if html and (Path(html).is_dir() or not Path(html).parent.is_dir()):  # a long replay should not be for nothing
+        raise ContextError("--html must name a file in a folder that exists")
     replays, inspections = [], []
     for file in files:
         transcript = Transcript(read_conversation(file, which), Settings(window, reserve, model))
