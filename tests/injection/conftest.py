@@ -7,7 +7,7 @@ import pytest
 def corpus():
     folder = Path(__file__).parents[3] / "shared" / "corpus"
     if not folder.is_dir():
-        pytest.skip("the real data in ../shared/corpus is not part of the project, and is absent here")
+        pytest.skip("the corpus of real files is not beside the checkout")
     return folder
 
 

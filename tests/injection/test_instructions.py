@@ -96,7 +96,7 @@ def test_an_import_is_found_in_prose(write, text):
             "Run:\n\n    @a.md",
             "- x\n  ```\n  @a.md\n  ```",
         ),
-        *("me@a.md", r"\@a.md", "Text <!-- @a.md -->", "Ask @alice about @types/node", "@" + "x" * 5_000),
+        *("me@a.md", r"\@a.md", "Text <!-- @a.md -->", "Ask @someone about @types/node", "@" + "x" * 5_000),
     ],
     ids=range(11),
 )

@@ -12,7 +12,7 @@ MAX_HOPS = 4
 MAX_FILE = 200_000  # characters
 MAX_TOTAL = 500_000
 
-# `@alice` and `@types/node` are ordinary prose, so only these deserve a warning when there is no such file.
+# `@someone` and `@types/node` are ordinary prose, so only these deserve a warning when there is no such file.
 _SURELY_A_PATH = re.compile(r"^(?:\.{1,2}|~)/|\.(?:md|markdown|mdc|txt|rst|json|ya?ml|toml)$", re.IGNORECASE)
 
 
