@@ -1,5 +1,6 @@
 """Every Python example in the docs runs, and every link leads somewhere."""
 
+import asyncio
 import re
 import runpy
 from pathlib import Path
@@ -25,7 +26,8 @@ def test_an_example_in_the_docs_runs(name, tmp_path, monkeypatch):
             pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
     (script := tmp_path / "example.py").write_text(BLOCKS[name], "utf-8")
-    runpy.run_path(str(script), run_name="__main__")
+    with asyncio.Runner():  # the frameworks' `run_sync` would open a loop and leave it open
+        runpy.run_path(str(script), run_name="__main__")
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)

@@ -6,7 +6,8 @@ from tests.support import Conversation, prose, send
 
 
 def billed(response):
-    return response["usage"].get("prompt_tokens") or response["usage"]["input_tokens"]
+    usage = response["usage"]
+    return usage.get("prompt_tokens") or sum(count for key, count in usage.items() if key.endswith("input_tokens"))
 
 
 @pytest.mark.parametrize("ratio", [0.8, 1.6])

@@ -20,7 +20,8 @@ def test_forgetting_a_history_erases_every_fold_of_it_and_no_other(dialect, stor
     ctx = manager(dialect, store=store)
     gone, kept = ended(ctx, dialect, "pineapple"), ended(ctx, dialect, "blueberry")
     ctx.forget(gone)
-    assert not found(ctx, gone, "pineapple") and "has expired" in ctx.recall(gone, "pineapple")
+    later = ctx.fit(gone.request)  # `gone` itself still holds the history that it was made from
+    assert not found(ctx, later, "pineapple") and "has expired" in ctx.recall(later, "pineapple")
     assert found(ctx, kept, "blueberry")
     assert not any(b"pineapple" in file.read_bytes() for file in tmp_path.iterdir())
 

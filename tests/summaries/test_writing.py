@@ -131,7 +131,8 @@ def test_a_summary_prepared_in_the_background_is_used_at_the_fold(dialect):
         if fitted.report.folded:
             break
         for thread in set(threading.enumerate()) - before:
-            thread.join(10)
+            if thread.is_alive():  # one that is still starting belongs to one that has started
+                thread.join(10)
     assert fitted.report.summary == "written, in the background" and len(scribe.tasks) == 1
     assert "Account number 1." in fitted.report.checkpoint
 
