@@ -10,7 +10,10 @@ from ctxfold.extras import install_command
     [
         ({"url": "file:///clone", "dir_info": {"editable": True}}, "'.[mcp]' in ctxfold's folder"),
         ({"url": "file:///a.whl", "archive_info": {}}, "'ctxfold[mcp] @ file:///a.whl'"),
-        ({"url": "file:///a", "vcs_info": {"vcs": "git", "commit_id": "c4"}}, "'ctxfold[mcp] @ git+file:///a@c4'"),
+        (
+            {"url": "file:///a", "vcs_info": {"vcs": "git", "commit_id": "c4"}},
+            "'ctxfold[mcp] @ git+file://localhost/a@c4'",
+        ),
         (None, "'ctxfold[mcp]'"),
     ],
 )

@@ -14,6 +14,7 @@ def install_command(extra: str) -> str:
         case {"dir_info": _}:
             return f"pip install '.[{extra}]' in ctxfold's folder"
         case {"url": url, "vcs_info": {"vcs": vcs, "commit_id": commit}}:
+            url = url.replace("file:///", "file://localhost/")  # the pip that comes with Python 3.11 wants a host
             return f"pip install 'ctxfold[{extra}] @ {vcs}+{url}@{commit}'"
         case {"url": url}:
             return f"pip install 'ctxfold[{extra}] @ {url}'"
