@@ -11,6 +11,10 @@ from ctxfold.dialects.speaker import is_typed
         "<user_query>Fix it.</user_query>",
         "<system-reminder>Be brief.</system-reminder> Fix it. <system-reminder>Be kind.</system-reminder>",
         "<output>never closed",
+        "Tool output is far too noisy, so do this: trim it.",
+        "Command output looks wrong here: please fix it.",
+        "<idea>Cache the index.</idea>",
+        "<context>We sell tea.</context><output_format>One line.</output_format>",
     ],
 )
 def test_text_is_the_users_when_in_doubt(text):
@@ -23,6 +27,9 @@ def test_text_is_the_users_when_in_doubt(text):
         "<system-reminder>Be brief.</system-reminder>",
         "<returncode>0</returncode>\n<output>a </output> inside</output>",
         "Observation: 3 files",
+        "Observation 2: 3 files",
+        "EXECUTION RESULT of [execute_bash]:\nok",
+        "Tool result (read_file): x = 1",
         "[Request interrupted by user]",
         "[ctxfold: removed an attachment: image]",
     ],

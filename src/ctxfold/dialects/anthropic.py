@@ -120,6 +120,9 @@ class Anthropic(Dialect):
         media = part.media
         return bool(media and media.kind == "image" and (max(media.width, media.height) > 8000 or media.bytes > 10**7))
 
+    def is_attached(self, part: Part) -> bool:
+        return part.kind is Kind.NOTE and part.path[2:] == ("source",)  # a deeper one is a tool's
+
     def tool(self, tool: Tool) -> Json:
         return {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
 

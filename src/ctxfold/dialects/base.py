@@ -113,6 +113,10 @@ class Dialect(ABC):
         """Whether this one attachment is past the provider's limits."""
         return False
 
+    def is_attached(self, part: Part) -> bool:
+        """Whether this is the text of a document that the user attached."""
+        return False
+
     def held_by_server(self, request: Mapping[str, Any]) -> str | None:
         """The field that says that the history is on the server."""
         return None
@@ -134,8 +138,8 @@ class Dialect(ABC):
     def rewrite(self, message: Message, changes: Iterable[tuple[Part, str | None]]) -> Message | None:
         """`message` with these parts replaced by text, or dropped. None if nothing is left of it."""
         changes = list(changes)
-        dropped = [part.path for part, text in changes if text is None]
-        if all(any(part.path[: len(path)] == path for path in dropped) for part in message.parts):
+        dropped = {part.path for part, text in changes if text is None}
+        if all(any(part.path[:end] in dropped for end in range(len(part.path) + 1)) for part in message.parts):
             return None
         data = plain(message.data)
         for part, text in changes:

@@ -8,18 +8,20 @@ from ctxfold.history import CHECKPOINT_CLOSE, CHECKPOINT_OPEN, MARK
 _ELEMENT = re.compile(r"\s*<([A-Za-z][\w:-]{0,60})(?:\s[^<>]{0,500})?>")
 _TYPED_TAG = re.compile(
     r"(?:^|[_-])(?:query|request|task|question|prompt|feedback|answer|args|instructions?|description|issue|goal|rules?)$"
+    r"|(?:^|[_-])(?:format|style|requirements|constraints|examples?)$"
     r"|^(?:user|human)(?:$|[_-](?:message|input|text))",
     re.I,
 )
 _HARNESS_TAG = re.compile(
     r"reminder|notification|environment|caveat|stdout|stderr|output|result|response|returncode|exit|observation"
-    r"|aborted|hook|diagnostics|harness|^(?:system|tool|ide|command|bash|local|skill|warning)",
+    r"|aborted|hook|diagnostics|harness|^(?:system|tool|ide|command|bash|local|skill|warning)s?(?:$|[_:-])",
     re.I,
 )
 _OUTPUT_TAG = re.compile("output|result|response|stdout|stderr|observation", re.I)
 _HARNESS_OPENING = re.compile(
     r"\s*(?:\[(?:Request interrupted|Image: source|System note)[^\n]{0,300}\]\s*$"
-    r"|(?:observation|tool (?:result|output|response)|command output|execution result)\b[^\n:]{0,60}:"
+    r"|(?:observation|tool (?:result|output|response)|command output|execution result)"
+    r"(?: ?[\[(#`'\"\d][^\n:]{0,60}| (?:of|for|from) [^\n:]{1,60}| [\w.-]{1,60})? ?:"
     r"|(?:exit ?code|return ?code)[:=] ?-?\d|(?:观察结果|工具结果|执行结果)[:：])",
     re.I,
 )

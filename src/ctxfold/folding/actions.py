@@ -65,6 +65,12 @@ def actions(step: Step) -> list[Action]:
     return found or _written_as_text(step)
 
 
+@per_step
+def actions_by_part(step: Step) -> dict[int, Action]:
+    """By the identity of each call and result."""
+    return {id(part): action for action in actions(step) for part in (action.call, action.result)}
+
+
 def readable(part: Part) -> str:
     """Its text. For a call, that is its values, free of JSON's escapes."""
     if part.kind is not Kind.CALL:
@@ -112,7 +118,7 @@ def _called(action: Action) -> Action:
         old = "".join(_strings(change.get("old")))
         action.changes += [Change(paths[0], old, new) for new in _strings(change.get("new"))]
     if action.changes or _CHANGING_TOOL.search(str(shape.get("command", action.tool))):
-        action.writes += [path for path in paths if path not in action.writes]
+        action.writes = list(dict.fromkeys([*action.writes, *paths]))
     elif "query" not in shape:
         action.reads += paths
     return action
@@ -134,11 +140,12 @@ def _patched(action: Action, patch: str, path: str) -> None:
     for name, body in zip([path, *pieces[1::2]], pieces[::2], strict=True):
         if not name or name == "/dev/null" or (name is path and not re.search(r"^[+-]", body, re.M)):
             continue
-        action.writes += [name] if name not in action.writes else []
+        action.writes.append(name)
         for hunk in re.split(r"^@@.*", body, flags=re.M):
             lines = [line for line in hunk.split("\n") if line[:1] in (" ", "+", "-") and not line.startswith("--- ")]
             old, new = ("\n".join(line[1:] for line in lines if line[0] != other) for other in "+-")
             action.changes += [Change(name, old, new)] if old != new else []
+    action.writes = list(dict.fromkeys(action.writes))
 
 
 def _shape(arguments: Json) -> Json:

@@ -15,6 +15,7 @@ from ctxfold.history import Kind, Part, Step
 PROTECTED_SHARE = 0.25
 _SKILL_TOOL = re.compile(r"(?:^|[_.:])(?:load|activate|use)_?skill$|^skill$", re.I)
 _STUB_TOKENS = 150
+_LEAST_CHECKPOINT = 220  # tokens: enough to hold the task
 
 
 class Essentials:
@@ -66,7 +67,9 @@ class Essentials:
         """Keep the newest results of protected tools, within their share. The rest of such a step becomes stubs."""
         job, steps = self.job, self.job.log.steps
         spare = job.room(job.budget.tokens * USABLE) - sum(step.tokens for step in self.steps())
-        left = min(job.scale.raw_within(job.budget.tokens * PROTECTED_SHARE), int(spare * 0.8))
+        left = min(
+            job.scale.raw_within(job.budget.tokens * PROTECTED_SHARE), int(spare * 0.8), spare - _LEAST_CHECKPOINT
+        )
         seen: set[str] = set()
         since = max(self.first, job.log.step_at(prior.cut))
         shown = [*(steps[job.log.step_at(start)] for start in prior.kept), *steps[since:]]

@@ -14,7 +14,7 @@ class Marks:
     refs: bool = True  # False if the original is kept nowhere
 
     def ref(self, part: Part) -> str:
-        return f" ({part.ref})" if self.refs else ""
+        return f" ({part.ref})" if self.refs and part.text else ""
 
     def note(self, part: Part, what: str) -> str:
         if not self.refs:

@@ -8,6 +8,7 @@ from ctxfold.folding.draft import deepened, stripped
 from ctxfold.folding.essentials import Essentials
 from ctxfold.folding.fold import Fold, StepEdits
 from ctxfold.folding.job import Job
+from ctxfold.folding.squeeze import USABLE
 from ctxfold.folding.thinking import stale_thinking
 from ctxfold.folding.tiers import Tier
 from ctxfold.folding.tiers.filter import Filter
@@ -63,12 +64,14 @@ def plan(job: Job, prior: Fold, before: View, *, by_hand: bool = False) -> tuple
 def with_checkpoint(job: Job, fold: Fold, aim: Goal) -> Fold:
     body = view(job.log, fold)
     ceiling, spare = aim.ceiling - body.tokens, int((job.max_bytes - body.bytes) * 0.7)
+    most = job.room(job.budget.tokens * USABLE) - body.tokens
     while True:
-        written = checkpoint.write(Scene(job, fold, body), min(aim.target.tokens - body.tokens, ceiling), ceiling)
+        target = min(aim.target.tokens - body.tokens, ceiling)
+        written = checkpoint.write(Scene(job, fold, body), target, ceiling, most)
         made = replace(fold, checkpoint=written)
         if not written or (message := made.checkpoint_message(job.log.dialect)).bytes <= spare:
             return made
-        ceiling = int(min(message.tokens, ceiling) * 0.9 * spare / message.bytes)
+        most = ceiling = int(min(message.tokens, ceiling) * 0.9 * spare / message.bytes)
 
 
 def _walk(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxfold.dialects.log import Log
-from ctxfold.folding.actions import actions, readable
+from ctxfold.folding.actions import actions_by_part, readable
 from ctxfold.folding.checkpoint.scene import clip, fed_back, title
 from ctxfold.folding.fold import NO_FOLD, Fold
 from ctxfold.history import Kind, Part, Step, per_step
@@ -52,7 +52,7 @@ def originals(step: Step) -> list[Original]:
 
 
 def _originals(step: Step) -> Iterator[Original]:
-    named = {id(part): action for action in actions(step) for part in (action.call, action.result)}
+    named = actions_by_part(step)
     for message in step.messages:
         for part in message.parts:
             if part.kind is Kind.MEDIA or not part.text:

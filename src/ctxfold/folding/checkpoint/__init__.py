@@ -31,6 +31,7 @@ _INDEX_SHARE = 0.22
 _SUMMARY_SHARE = 0.6
 _LEAST_SECTION = 200  # tokens
 _LEAST_DATA = 1_200
+_LEAST_REQUESTS = 100
 _FRAMING = 60  # of the data, and of the message
 _HEADING = 8
 
@@ -59,25 +60,31 @@ class _Section:
         return sorted(self.chosen, key=self.chosen.__getitem__)
 
 
-def write(scene: Scene, target: int, ceiling: int) -> str | None:
-    """A checkpoint of about `target` tokens, or up to `ceiling` if the user's words need it. None if none fits."""
+def write(scene: Scene, target: int, ceiling: int, most: int = 0) -> str | None:
+    """A checkpoint of about `target` tokens, or up to `ceiling` if the user's words need it. None if none fits.
+
+    Rather than lose the task itself, it takes up to `most`.
+    """
     sealed = seal(scene.steps)
 
     def text(checkpoint: Checkpoint) -> str:
         return render(checkpoint, scene.words, scene.job.marks.tool, sealed)
 
-    ceiling -= scene.tokens(text(Checkpoint(omitted=1))) + 8
+    empty = scene.tokens(text(Checkpoint(omitted=1)))
+    ceiling, most = ceiling - empty - 8, most - empty - 8
     least = min(_LEAST_DATA, ceiling // 4)
-    checkpoint = earlier_requests(scene, ceiling - least)
-    asked = scene.tokens(text(checkpoint)) - scene.tokens(text(Checkpoint(omitted=1)))
+    checkpoint = earlier_requests(scene, max(ceiling - least, min(_LEAST_REQUESTS, most)))
+    asked = scene.tokens(text(checkpoint)) - empty
     removed = scene.job.log.tokens_read - scene.view.tokens - asked
     room = max(min(target - asked, removed // 2), min(_LEAST_DATA, removed), 400)
     room = min(max(room, 2 * scene.tokens(scene.summary) + 2 * _FRAMING), ceiling - asked) - _FRAMING
     _fill(checkpoint, scene, room - _summarize(checkpoint, scene, room), crowded=asked > room)
-    says_something = checkpoint.requests or checkpoint.excerpts or any(checkpoint.entries.values())
+    says_something = checkpoint.excerpts or any(checkpoint.entries.values())
     # What is dropped leaves no reference behind, so the seal is all that tells this conversation from another.
     drops = any(edit.text is None for edits in scene.fold.edits.values() for edit in edits.values())
-    return text(checkpoint) if ceiling >= 0 and (says_something or drops or scene.gone) else None
+    return (
+        text(checkpoint) if checkpoint.requests or (ceiling >= 0 and (says_something or drops or scene.gone)) else None
+    )
 
 
 def _summarize(checkpoint: Checkpoint, scene: Scene, room: int) -> int:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from ctxfold.folding.actions import actions
+from ctxfold.folding.actions import actions_by_part
 from ctxfold.folding.checkpoint.focus import Focus
 from ctxfold.folding.checkpoint.names import names, names_by_part
 from ctxfold.folding.checkpoint.scene import Scene, clip, title
@@ -72,7 +72,7 @@ def _sources(scene: Scene) -> Iterator[tuple[str | tuple[Step, Part], list[str]]
 
 
 def _label(scene: Scene, step: Step, part: Part) -> str:
-    action = next((one for one in actions(step) if part is one.call or part is one.result), None)
+    action = actions_by_part(step).get(id(part))
     if action is None:
         what = scene.words["reply"] if part.kind is Kind.TEXT else f'{scene.words["note"]} "{clip(part.text, 30)}"'
     elif len(files := action.writes or action.reads) == 1:

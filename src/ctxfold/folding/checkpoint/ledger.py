@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from ctxfold.dialects.base import NO_RESULT
 from ctxfold.folding.actions import Action, actions, readable
 from ctxfold.folding.checkpoint.plan import keeps_plan, latest_plan
 from ctxfold.folding.checkpoint.scene import Scene, clip, title
@@ -19,7 +20,9 @@ _REASON = re.compile(
     r"|因为|因為|所以|改用|原因|决定|決定|避免",
     re.I,
 )
-_QUESTION = re.compile(r"[^.!?。！？\n]{0,300}[?？]")
+_ASKED = 240
+# A stop inside a file's name, a price or an address ends no sentence, and `a ? b : c` asks nothing.
+_QUESTION = re.compile(r"(?:[^.!?。！？\n]|[.!?](?=[\w.=]))*+(?:？|\?(?<! \?)|\?(?=[ *]*$))", re.A | re.M)
 _ASKS_LEAVE = re.compile(
     r"let me know|please confirm|(?:need|await\w*|wait\w* for) your|请确认|請確認|等待.{0,4}确认", re.I
 )
@@ -79,12 +82,17 @@ def decisions(scene: Scene) -> Iterator[Entry]:
 
 def problems(scene: Scene) -> Iterator[Entry]:
     """Calls that failed and were not since done with success."""
-    later: set[tuple[str, ...]] = set()
+    later: set[tuple[object, ...]] = set()
+    worked: set[str] = set()  # tools that take neither a command nor a file, whose retries may differ in any argument
     for step, action in reversed(scene.actions):
-        same = (action.tool, action.command or "".join(action.writes or action.reads) or action.call.text)
+        target = action.command or "".join(action.writes or action.reads)
+        same = (action.tool, bool(action.writes), target or action.call.text)
         if same not in later and action.result and scene.hidden(step, action.result) and action.failure:
-            yield Entry(step.start, scene.words["open"].format(text=_outcome(scene, action, _CALL)))
-        later.add(same)
+            form = scene.words["retried" if action.tool in worked and not target else "open"]
+            yield Entry(step.start, form.format(text=_outcome(scene, action, _CALL)))
+        if _answered(action):
+            later.add(same)
+            worked.update([] if target or action.failure else [action.tool])
 
 
 def state(scene: Scene) -> Iterator[Entry]:
@@ -137,11 +145,15 @@ SECTIONS: dict[str, Callable[[Scene], Iterator[Entry]]] = {
 
 def _outcome(scene: Scene, action: Action, limit: int) -> str:
     words, result = scene.words, action.result
-    if result is None:
+    if result is None or not _answered(action):
         return f"{title(action, limit)} → {words['unanswered']}"
     told = words["ok"] if action.command or not result.text.strip() else clip(result.text, 100)
     told = f"{words['failed']} {clip(action.failure, 200)}" if action.failure else told
     return f"{title(action, limit)} → {told}{scene.job.marks.ref(result) if len(result.text) > 200 else ''}"
+
+
+def _answered(action: Action) -> bool:
+    return action.result is not None and action.result.text != NO_RESULT
 
 
 def _remarks(scene: Scene) -> Iterator[tuple[Step, Part]]:
@@ -177,10 +189,19 @@ def _question(step: Step) -> str | None:
     if actions(step) or not (said := _said(step)):
         return None
     end = said.text[-500:]
-    asked = _QUESTION.findall(end) if "?" in end or "？" in end else []
-    if asked:
-        return f'"{clip(end[max(end.rfind(asked[-1]) - 100, 0) :] if len(asked[-1]) < 30 else asked[-1], 240)}"'
-    return f'"{clip(end[-240:], 240)}"' if _ASKS_LEAVE.search(end[-240:]) else None
+    asked = list(_QUESTION.finditer(end)) if "?" in end or "？" in end else []
+    if not asked:
+        return _passage(end, len(end) - _ASKED, len(end)) if _ASKS_LEAVE.search(end[-_ASKED:]) else None
+    stop = asked[-1].end()
+    start = next((one.start() for one in asked if one.start() >= stop - _ASKED), stop - _ASKED)
+    # "Shall I?" means nothing without what is round it.
+    return _passage(end, start - 100, len(end)) if stop - start < 30 else _passage(end, start, stop)
+
+
+def _passage(text: str, start: int, stop: int) -> str:
+    """In quotes, and marked if it begins inside a sentence."""
+    whole = start <= 0 or text[start - 1] in "\n。！？" or (text[start - 1] in ".!?" and text[start].isspace())
+    return f'"{"" if whole else "…"}{clip(text[max(start, 0) : stop], _ASKED)}"'
 
 
 def _answer(scene: Scene, at: int) -> Part | None:
@@ -197,7 +218,10 @@ def carried_over(scene: Scene, section: str) -> Iterator[Entry]:
     entries = scene.earlier.entries.get(section, []) if section != "state" else []
     outdated: tuple[str, ...] = ()
     if entries and section in ("problems", "commands"):
-        forms = [form.format(text="") for form in ("{text}", *(words["open"] for words in WORDS.values()))]
+        forms = [
+            form.format(text="")
+            for form in ("{text}", *(one[key] for one in WORDS.values() for key in ("open", "retried")))
+        ]
         titles = {title(action, limit) for _, action in scene.actions for limit in (_CALL, _COMMAND)}
         outdated = tuple(f"{form}{name} →" for form in forms for name in titles)
     elif entries and section == "progress" and latest_plan(scene.steps):

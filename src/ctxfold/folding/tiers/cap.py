@@ -32,13 +32,16 @@ class Cap:
     def edits(self, step: Step, protected: list[Part], done: StepEdits) -> Iterator[tuple[Part, Edit]]:
         most, batch = int(self.window * _RESULT), int(self.window * _BATCH)
         parts = [part for part in step.parts() if not part.fixed and not part.looks_like_checkpoint]
-        outputs = [part for part in parts if part.kind in OUTPUT and part not in protected]
+        # A document that the user attached is part of the request, so it is cut only if it cannot fit.
+        parts = [part for part in parts if not self.dialect.is_attached(part)]
+        kept = set(protected)
+        outputs = [part for part in parts if part.kind in OUTPUT and part not in kept]
         share = min(self.limit or most, fair_share(outputs, max(batch, self.limit or 0)))
         for part in parts:
             if part.kind is Kind.MEDIA and self.dialect.refuses(part) and part.ref not in done:
                 yield part, Edit(self.marks.media(part), "refused")
             elif part.kind in (*OUTPUT, Kind.TEXT):
-                spared = batch if part in protected else self.window * _REPLY if part.kind is Kind.TEXT else 0
+                spared = batch if part in kept else self.window * _REPLY if part.kind is Kind.TEXT else 0
                 # A capped result that is fed back may have grown by the notes that took the place of its media.
                 slack = _LEAST if MARK in part.text else 0
                 if part.tokens > (spared or share) + slack and part.ref not in done:

@@ -1,5 +1,6 @@
 """Filter: drop what is worth least, whatever its size."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -34,14 +35,14 @@ class Filter:
         yield from self._replaced(step)
 
     def _replaced(self, step: Step) -> Iterator[tuple[Part, Edit]]:
+        # Edits go by content, so one to an identical read in this step would take the later one too.
+        copies = Counter(part.text for part in step.parts(*OUTPUT))
         for action in reversed(actions(step)):
             result = action.result
             if not (result and action.reads) or action.writes or result.fixed or action.failure:
                 continue
             same = (action.tool, action.command or action.call.text)
-            # Edits go by content, so one to an identical read in this step would take the later one too.
-            twin = sum(part.text == result.text for part in step.parts(*OUTPUT)) > 1 if same in self._later else False
-            if same in self._later and len(result.text) > _WORTH_A_NOTE and not twin:
+            if same in self._later and len(result.text) > _WORTH_A_NOTE and copies[result.text] == 1:
                 yield result, Edit(self.marks.note(result, "removed this read, which was later done again"), "replaced")
             if len(result.text) > _WORTH_A_NOTE:  # a short answer may only say that nothing has changed
                 self._later.add(same)
