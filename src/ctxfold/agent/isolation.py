@@ -63,7 +63,7 @@ def may_delegate(kind: Subagent) -> bool:
 
 def charge(ctx: ContextManager, model: str, usage: Usage) -> None:
     """So that whoever watches the top manager's totals sees all that was spent."""
-    ctx._do.billing._add(model, usage, None)
+    ctx._do.billing.tally.add(model, usage)
 
 
 def bounded(result: Result, kind: Subagent, meter: Meter) -> Result:

@@ -10,9 +10,10 @@ from uuid import uuid4
 from ctxfold.agent import drivers, isolation
 from ctxfold.agent.drivers import Together, Work
 from ctxfold.agent.functions import BadArguments, Function, as_text
-from ctxfold.agent.outcome import Event, Result, Tally
+from ctxfold.agent.outcome import Event, Result
 from ctxfold.agent.subagent import DELEGATE, GENERAL, Subagent, delegate_tool, gathered
 from ctxfold.counting.models import describe
+from ctxfold.counting.tally import Tally
 from ctxfold.counting.tokens import Meter
 from ctxfold.dialects import turns
 from ctxfold.dialects.detect import named

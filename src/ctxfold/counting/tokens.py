@@ -13,6 +13,7 @@ import toktok
 from ctxfold.counting.media import media_tokens
 from ctxfold.counting.models import Model
 from ctxfold.errors import ContextError
+from ctxfold.extras import install_command
 from ctxfold.history import Media
 
 Tokenizer = Callable[[str], int]
@@ -29,7 +30,7 @@ def load_tokenizer(path: str | os.PathLike[str]) -> Tokenizer:
     try:
         import tokenizers
     except ImportError:
-        raise ContextError("a tokenizer file needs an extra: pip install '.[tokenizers]' in ctxfold's folder") from None
+        raise ContextError(f"a tokenizer file needs an extra: {install_command('tokenizers')}") from None
     try:
         with open(path, encoding="utf-8-sig") as file:
             loaded = tokenizers.Tokenizer.from_str(file.read())

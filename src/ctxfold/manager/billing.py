@@ -1,12 +1,10 @@
 """What responses say that requests cost: the running totals, and the correction to the count."""
 
-import threading
-from dataclasses import replace
 from typing import Any
 
 from ctxfold.counting import calibration
 from ctxfold.counting.calibration import Reading
-from ctxfold.counting.models import price
+from ctxfold.counting.tally import Tally
 from ctxfold.dialects.overflow import Overflow, overflow, overflowed
 from ctxfold.dialects.plain import Malformed, describe, plain
 from ctxfold.errors import InvalidRequest
@@ -15,22 +13,20 @@ from ctxfold.manager.call import SILENT_CUT
 from ctxfold.manager.fitted import Fitted
 from ctxfold.manager.records import Records
 from ctxfold.manager.recovery import taught
-from ctxfold.report import Totals
 from ctxfold.summaries.protocol import SummaryReply
 
 
 class Billing:
     def __init__(self, records: Records) -> None:
-        self.totals = Totals()
+        self.tally = Tally()
         self._records = records
-        self._lock = threading.Lock()
 
     def observe(self, fitted: Fitted, response: Any) -> str | None:
         """Returns a warning, if the response gives cause for one."""
         call, data, warning = fitted._call, _plain(response), None
         meter, bill = call.job.log.dialect.meter, call.job.log.dialect.bill(data)
         if bill:
-            self._add(meter.model.name, bill.usage, (bill.prompt or fitted.tokens) / call.job.budget.window)
+            self.tally.add(meter.model.name, bill.usage, (bill.prompt or fitted.tokens) / call.job.budget.window)
         if (
             bill
             and bill.prompt
@@ -45,7 +41,7 @@ class Billing:
 
     def add_summary(self, reply: SummaryReply) -> None:
         if reply.input_tokens or reply.output_tokens:
-            self._add(reply.model or "", Usage(reply.input_tokens, reply.output_tokens, reply.cached_tokens), None)
+            self.tally.add(reply.model or "", Usage(reply.input_tokens, reply.output_tokens, reply.cached_tokens), None)
 
     def calibrate(self, fitted: Fitted, billed: int, output: int, *, certain: bool = False) -> Reading:
         call, decision = fitted._call, fitted._decision
@@ -55,20 +51,6 @@ class Billing:
         ratio, new = calibration.told(ratio, new) if certain else calibration.learn(ratio, last, new, log.messages)
         self._records.save_calibration(call.owner, log, ratio, new, last)
         return new
-
-    def _add(self, model: str, usage: Usage, share: float | None) -> None:
-        cost = price(model, usage)
-        with self._lock:
-            old = self.totals
-            self.totals = replace(
-                old,
-                calls=old.calls + 1,
-                input_tokens=old.input_tokens + usage.input,
-                output_tokens=old.output_tokens + usage.output,
-                cached_tokens=old.cached_tokens + usage.cached,
-                cost=old.cost if cost is None else (old.cost or 0) + cost,
-                window_share=old.window_share if share is None else share,
-            )
 
 
 def overflow_in(fitted: Fitted, outcome: Any) -> Overflow | None:

@@ -91,7 +91,7 @@ class ContextManager:
     @property
     def totals(self) -> Totals:
         """What the observed responses have used and cost."""
-        return self._do.billing.totals
+        return self._do.billing.tally.totals
 
     def fit(self, request: Request, *, scope: str | None = None, dialect: str | None = None) -> Fitted:
         """The request to send in place of `request`, which holds the whole history and is not changed."""
