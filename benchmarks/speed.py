@@ -6,6 +6,7 @@ import sys
 import time
 import tracemalloc
 from itertools import chain
+from multiprocessing import get_context
 from pathlib import Path
 
 from corpus import conversations
@@ -70,14 +71,26 @@ def cold(request):
     return lambda: ctxfold.ContextManager(200_000, 20_000).fit(request)
 
 
+def floor(text):
+    texts = [one for one in strings(json.loads(text)) if len(one) < 200_000]  # not the pictures
+    return lambda: (json.loads(text), sum(map(o200k, texts)))
+
+
+def first_sight(fits, text):
+    """In a new process, whose tokenizer is loaded but has not yet memorised this text's words."""
+    cold(short_steps(8_000))()
+    work = cold(json.loads(text)) if fits else floor(text)
+    return seconds(work, 1)
+
+
 def main(folder):
     request = long_history(folder, 1_000_000)
     text = json.dumps(request)
-    texts = [one for one in strings(request) if len(one) < 200_000]  # not the pictures
-    base = seconds(lambda: (json.loads(text), sum(map(o200k, texts))))
-    fit = seconds(cold(request))
     print(f"1,000,000 tokens, {len(request['messages']):,} messages, {len(text) / 2**20:.1f} MiB of JSON")
-    print(f"  parse and tokenize {base * 1000:.0f} ms; cold fit {fit * 1000:.0f} ms, {fit / base:.1f} times that")
+    with get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        new = [min(pool.apply(first_sight, (fits, text)) for _ in range(3)) for fits in (False, True)]
+    for name, (base, fit) in {"first sight": new, "repeated": map(seconds, (floor(text), cold(request)))}.items():
+        print(f"  {name}: parse and tokenize {base * 1000:.0f} ms, fit {fit * 1000:.0f} ms, {fit / base:.1f} times")
     print(f"  peak memory of the fit {peak(cold(request)):.0f} MiB")
     small, large = (short_steps(count) for count in (10_000, 100_000))
     times, sizes = [seconds(cold(one), 3) for one in (small, large)], [peak(cold(one)) for one in (small, large)]

@@ -110,6 +110,7 @@ class Message(NamedTuple):
     bytes: int
     images: int  # images and PDF pages
     origin: int | None  # its position in the caller's list, or None if ctxfold wrote or changed it
+    marked: bool  # it holds a cache marker
 
     def holds(self, kind: Kind) -> bool:
         return any(part.kind is kind for part in self.parts)
@@ -154,3 +155,9 @@ def per_step(derive: Callable[[Step], T]) -> Callable[[Step], T]:
         return known
 
     return remembered
+
+
+@per_step
+def refs(step: Step) -> list[str]:
+    """Of each part, in order."""
+    return [part.ref for part in step.parts()]

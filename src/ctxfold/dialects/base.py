@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 from ctxfold.counting.media import measure
 from ctxfold.counting.tokens import Meter
-from ctxfold.dialects.plain import dumps, encoded, expect, plain
+from ctxfold.dialects.plain import dumps, encoded, expect, markers_in, plain
 from ctxfold.dialects.speaker import is_typed
 from ctxfold.history import Json, Kind, Message, Part, Path, Role, Tool, Usage
 
@@ -130,7 +130,7 @@ class Dialect(ABC):
                 images += part.media.images
         if size is None:
             size = len(encoded(data))
-        return Message(data, role, tuple(parts), tokens, size, images, origin)
+        return Message(data, role, tuple(parts), tokens, size, images, origin, any(markers_in(data)))
 
     def user_message(self, text: str) -> Json:
         return {"role": "user", "content": text}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxfold.dialects.log import Log
-from ctxfold.dialects.plain import plain
+from ctxfold.dialects.plain import markers_in, plain
 from ctxfold.history import Json, Message
 
 _KEY = "cache_control"
@@ -38,7 +38,7 @@ def place(fields: Json, shown: Sequence[Message], log: Log, *, long_enough: bool
 
 def lifetime(fields: Json, shown: Sequence[Message]) -> int:
     """How many seconds this request's cache entries last."""
-    markers = [*_frame_markers(fields), *(marker for message in shown for marker in _markers(message.data))]
+    markers = [*_frame_markers(fields), *(marker for message in shown for marker in markers_in(message.data))]
     return _AN_HOUR if any(marker.get("ttl") == "1h" for marker in markers) else FIVE_MINUTES
 
 
@@ -68,25 +68,15 @@ def _are_ours(marked: list[int], log: Log) -> bool:
 
 
 def _marked_messages(messages: Sequence[Message]) -> list[int]:
-    return [at for at, message in enumerate(messages) if any(_markers(message.data))]
-
-
-def _markers(holder: Json, key: str = "content") -> Iterator[Json]:
-    blocks = holder.get(key)
-    for block in blocks if isinstance(blocks, list | tuple) else ():
-        if isinstance(block, dict):
-            if isinstance(marker := block.get(_KEY), dict):
-                yield marker
-            if isinstance(block.get("content"), list):
-                yield from _markers(block)
+    return [at for at, message in enumerate(messages) if message.marked]
 
 
 def _frame_markers(fields: Json) -> Iterator[Json]:
     for holder in (fields, fields.get("extra_body") or {}):
         if isinstance(marker := holder.get(_KEY), dict):
             yield marker
-    yield from _markers(fields, "tools")
-    yield from _markers(fields, "system")
+    yield from markers_in(fields, "tools")
+    yield from markers_in(fields, "system")
 
 
 def _mark_frame(fields: Json) -> None:

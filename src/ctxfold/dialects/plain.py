@@ -1,12 +1,12 @@
 """The caller's objects as plain JSON, within the stated limits."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
-from ctxfold.history import Path
+from ctxfold.history import Json, Path
 
 MAX_MESSAGES = 500_000
 MAX_BYTES = 256 * 2**20
@@ -74,6 +74,17 @@ def _foreign(value: Any, depth: int) -> Any:
         dumped = value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=local, warnings=False)
         return plain(dumped, depth + 1)
     raise Malformed((), f"expected JSON or an SDK object, got {type(value).__name__}")
+
+
+def markers_in(holder: Json, key: str = "content") -> Iterator[Json]:
+    """The cache markers on a list of blocks, and on those inside them."""
+    blocks = holder.get(key)
+    for block in blocks if isinstance(blocks, list | tuple) else ():
+        if isinstance(block, dict):
+            if isinstance(marker := block.get("cache_control"), dict):
+                yield marker
+            if isinstance(block.get("content"), list):
+                yield from markers_in(block)
 
 
 def expect(block: Any, key: str, kind: type | tuple[type, ...], path: Path) -> Any:

@@ -7,7 +7,7 @@ from ctxfold.dialects.log import Log
 from ctxfold.folding.actions import actions_by_part, readable
 from ctxfold.folding.checkpoint.scene import clip, fed_back, title
 from ctxfold.folding.fold import NO_FOLD, Fold
-from ctxfold.history import Kind, Part, Step, per_step
+from ctxfold.history import Kind, Part, Step, per_step, refs
 
 
 class Original(NamedTuple):
@@ -52,9 +52,9 @@ def originals(step: Step) -> list[Original]:
 
 
 def _originals(step: Step) -> Iterator[Original]:
-    named = actions_by_part(step)
+    named, names = actions_by_part(step), iter(refs(step))
     for message in step.messages:
-        for part in message.parts:
+        for part, ref in zip(message.parts, names, strict=False):
             if part.kind is Kind.MEDIA or not part.text:
                 continue
             label = f"{message.role} {part.kind}"
@@ -62,4 +62,4 @@ def _originals(step: Step) -> Iterator[Original]:
                 label = f"call to {clip(' '.join([action.tool, *action.writes[:1]]), 160)}"
             elif action and part is action.result:
                 label = f"output of {title(action, 120)}"
-            yield Original(part.ref, label, part.text, part.kind is Kind.CALL and isinstance(part.arguments, str))
+            yield Original(ref, label, part.text, part.kind is Kind.CALL and isinstance(part.arguments, str))

@@ -7,14 +7,9 @@ in what left could fit to the same bytes, and each would recall the other's text
 from collections.abc import Iterable
 from hashlib import sha256
 
-from ctxfold.history import Step, per_step
+from ctxfold.history import Step, refs
 
 
 def seal(steps: Iterable[Step]) -> str:
-    digest = sha256("".join(map(_refs, steps)).encode()).digest()
+    digest = sha256("".join([ref for step in steps if step.role != "system" for ref in refs(step)]).encode()).digest()
     return f"{int.from_bytes(digest[:8]) % 10**15:015d}"
-
-
-@per_step
-def _refs(step: Step) -> str:
-    return "" if step.role == "system" else "".join([part.ref for part in step.parts()])
