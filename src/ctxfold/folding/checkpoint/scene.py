@@ -15,7 +15,7 @@ from ctxfold.history import Kind, Part, Step, per_step
 from ctxfold.lazy import cached_property
 
 # So that a fold costs the same however long the history. Requests, changed files and the plan are read from all of it.
-_HORIZON = 160_000  # raw tokens whose text is searched
+_HORIZON = 130_000  # raw tokens whose text is searched
 _LEDGER_STEPS = 300  # steps whose calls and remarks are listed
 _CALL_CHARS = 160
 
