@@ -90,3 +90,14 @@ def test_call_tool_answers_with_what_recall_gives(dialect):
 def test_a_models_mistake_gets_an_answer_and_no_exception(folded, arguments):
     ctx, fitted = folded
     assert ctx.call_tool(fitted, "recall_context", arguments).startswith("[ctxfold: ")
+
+
+def test_a_files_name_finds_what_was_read_from_it(dialect):
+    talk = Conversation(dialect).user(TASK).assistant("", Call("read", {"path": "9763.txt"}, "the code is mango"))
+    ctx = manager(dialect)
+    assert "the code is mango" in found(ctx, ctx.fit(talk.work(40).request()), "9763.txt")
+
+
+def test_the_call_that_is_being_answered_is_no_match(dialect):
+    talk = Conversation(dialect).user(TASK).assistant("", Call("recall_context", {"query": "mango"}, None))
+    assert "nothing" in manager(dialect).call_tool(talk.request(), "recall_context", {"query": "mango"})

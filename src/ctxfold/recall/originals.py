@@ -43,7 +43,9 @@ def requoted(log: Log) -> Iterator[Original]:
 def mended_away(log: Log) -> Iterator[Original]:
     """Results that answered no call, and whatever else a mend took from the steps."""
     for at in dict.fromkeys(at for at, _ in log.mends if at < len(log)):
-        yield from originals(Step(at, (log.messages[at],)))
+        near = log.steps[max(log.step_at(at + 1) - 1, 0) : log.step_at(at + 1)]
+        kept = {ref for step in near for ref in refs(step)}
+        yield from (one for one in originals(Step(at, (log.messages[at],))) if one.ref not in kept)
 
 
 @per_step

@@ -22,7 +22,8 @@ class Hit(NamedTuple):
 
 def search(originals: Sequence[Original], query: str) -> list[Hit]:
     texts = [original.readable for original in originals]
-    lowered = [text.lower() for text in texts]
+    # With its label, so that a file's name finds what was read from it, and not only the call.
+    lowered = [f"{text}\n{one.label.partition(' of ')[2]}".lower() for text, one in zip(texts, originals, strict=True)]
     phrase, wanted = query.lower(), list(dict.fromkeys(terms(query)))[:_MOST_TERMS]
     counts = [[text.count(term) for term in wanted] for text in lowered]
     holders = [sum(map(bool, column)) for column in zip(*counts, strict=True)]
@@ -53,6 +54,7 @@ def _hit(original: Original, text: str, lowered: str, query: str, exact: int, we
         start, length = text.find(query) if exact == 2 else lowered.find(query.lower()), len(query)
     else:
         start, length = _densest(lowered, weights), 0
+    start, length = (start, length) if start < len(text) else (0, 0)  # it was the label that matched
     first, last = max(start - _AROUND, 0), start + length + _AROUND
     if first and (end := text.find("\n", first, start)) >= 0:
         first = end + 1

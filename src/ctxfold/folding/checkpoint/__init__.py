@@ -21,7 +21,7 @@ _SHARES = {
     "state": 0.03,
     "changed": 0.4,
     "session": 0.15,
-    "problems": 0.03,
+    "problems": 0.05,
     "progress": 0.04,
     "decisions": 0.04,
     "commands": 0.06,
