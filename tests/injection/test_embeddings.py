@@ -14,6 +14,7 @@ def model(tmp_path):
     reason = "needs the embeddings extra"
     random = pytest.importorskip("numpy", reason=reason).random.default_rng(0)
     safetensors = pytest.importorskip("safetensors.numpy", reason=reason)
+    bfloat16 = pytest.importorskip("ml_dtypes", reason=reason).bfloat16
     tokenizers = pytest.importorskip("tokenizers", reason=reason)
     dense = ["attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense"]
     shapes = {f"embeddings.{kind}_embeddings.weight": (8, 4) for kind in ("word", "position", "token_type")}
@@ -22,14 +23,38 @@ def model(tmp_path):
     for name in ["embeddings", "encoder.layer.0.attention.output", "encoder.layer.0.output"]:
         shapes |= {f"{name}.LayerNorm.weight": (4,), f"{name}.LayerNorm.bias": (4,)}
     safetensors.save_file(
-        {name: random.normal(size=shape) for name, shape in shapes.items()}, tmp_path / "model.safetensors"
+        {name: random.normal(size=shape).astype(bfloat16) for name, shape in shapes.items()},
+        tmp_path / "model.safetensors",
     )
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "a": 1, "b": 2}, unk_token="?"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     config = {"model_type": "bert", "hidden_act": "gelu", "layer_norm_eps": 1e-12, "max_position_embeddings": 8}
     (tmp_path / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 1, "num_attention_heads": 2}))
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling/config.json").write_text("{}")
     return tmp_path
+
+
+def amend(file, **settings):
+    file.write_text(json.dumps(json.loads(file.read_text()) | settings))
+
+
+def test_a_model_is_run_as_its_configuration_says(model):
+    texts = ["a b", "a " * 50]
+    plain = embeddings.load(str(model))(texts)
+    amend(model / "1_Pooling/config.json", pooling_mode_cls_token=True)
+    by_first_token = embeddings.load(str(model))(texts)
+    amend(model / "config.json", model_type="xlm-roberta", pad_token_id=1)
+    roberta = embeddings.load(str(model))(texts)
+    assert plain[0] != pytest.approx(by_first_token[0])
+    assert roberta[0] != pytest.approx(by_first_token[0])
+
+
+def test_another_kind_of_model_is_refused(model):
+    amend(model / "config.json", model_type="llama")
+    with pytest.raises(ContextError, match="only BERT and RoBERTa"):
+        embeddings.load(str(model))
 
 
 def test_a_texts_vector_does_not_depend_on_its_neighbours(model):

@@ -1,27 +1,38 @@
-"""A BERT encoder's forward pass in NumPy.
+"""The forward pass of a BERT or RoBERTa encoder, in NumPy.
 
 Sentence models are published as safetensors, and the usual way to run those, PyTorch, is gigabytes to install.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 Array = Any  # NumPy is an extra, so its types may not be there to check against
 
+_WORDS = "embeddings.word_embeddings.weight"
 
-@dataclass(frozen=True)
+
 class Bert:
-    config: Mapping[str, Any]
-    weights: Mapping[str, Array]
+    def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Array]) -> None:
+        if config.get("model_type") not in ("bert", "roberta", "xlm-roberta") or config.get("hidden_act") != "gelu":
+            raise ValueError("only BERT and RoBERTa models run here; for another kind, pass a function of your own")
+        self.config = config
+        bare = {name.removeprefix("bert.").removeprefix("roberta."): array for name, array in weights.items()}
+        # The vocabulary is most of a multilingual model, and is only looked up, so it stays as narrow as it came.
+        self.weights = {name: array if name == _WORDS else array.astype(np.float32) for name, array in bare.items()}
+
+    @property
+    def positions(self) -> Array:
+        """RoBERTa counts them from after its padding token."""
+        first = 0 if self.config["model_type"] == "bert" else self.config["pad_token_id"] + 1
+        return self.weights["embeddings.position_embeddings.weight"][first:]
 
     def encode(self, ids: list[list[int]]) -> Array:
         """A vector for each token of each text. The texts are of one length, so there is no padding to mask."""
         state = (
-            self.weights["embeddings.word_embeddings.weight"][np.array(ids)].astype(np.float32)
-            + self.weights["embeddings.position_embeddings.weight"][: len(ids[0])]
+            self.weights[_WORDS][np.array(ids)].astype(np.float32)
+            + self.positions[: len(ids[0])]
             + self.weights["embeddings.token_type_embeddings.weight"][0]
         )
         state = self._norm("embeddings", state)

@@ -13,6 +13,7 @@ from ctxfold.injection.embeddings import Embed
 from ctxfold.injection.keywords import Keywords
 
 WEIGHTS = (2.0, 1.0, 0.3)  # of the name, the description and the parameters
+MEANING = 2.0  # its weight against that of the keywords
 MAX_QUERY = 2_000  # characters
 
 _BETWEEN_WORDS = re.compile(r"[_.-]+|(?<=[a-z])(?=[A-Z])")
@@ -58,7 +59,8 @@ class ToolIndex:
         [asked] = self._unit_vectors([query])
         meaning = [_dot(asked, vector) for vector in self._vectors]
         # The two scales have nothing in common, so each is measured in its own standard deviations.
-        return _best_first(list(map(operator.add, _standardised(keywords), _standardised(meaning))))
+        pairs = zip(_standardised(keywords), _standardised(meaning), strict=True)
+        return _best_first([by_words + MEANING * by_meaning for by_words, by_meaning in pairs])
 
     @cached_property
     def _keywords(self) -> Keywords:
