@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from ctxfold.analysis import logs
-from ctxfold.analysis.replay import replay
+from ctxfold.analysis.replay import Replay, replay
 from ctxfold.analysis.replay.policies import DEFAULTS
 from ctxfold.analysis.transcript import Settings, Transcript
 from ctxfold.counting.tokens import o200k
@@ -56,9 +56,10 @@ def growth(path: Path, settings: Settings) -> None:
         for name in ("last-20", "large"):
             works = [partial(run, file, settings, [name]) for file in files.values()]
             (short, long), (small, large) = [least(work, 1) for work in works], map(peak_memory, works)
+            few, many = (work().runs[0].folds for work in works)
             print(
                 f"{path.name:26}ten times over, {name:8}{short:.2f} s to {long:.2f} s ({long / short:.1f}x), "
-                f"{small / 1e6:.1f} MB to {large / 1e6:.1f} MB ({large / small:.1f}x)"
+                f"{small / 1e6:.1f} MB to {large / 1e6:.1f} MB ({large / small:.1f}x), {few} to {many} folds"
             )
 
 
@@ -66,8 +67,8 @@ def longest(path: Path) -> logs.Conversation:
     return max(logs.read(path), key=lambda one: len(one.messages))
 
 
-def run(path: Path, settings: Settings, policies: Sequence[str]) -> None:
-    replay(Transcript(longest(path), settings), policies)
+def run(path: Path, settings: Settings, policies: Sequence[str]) -> Replay:
+    return replay(Transcript(longest(path), settings), policies)
 
 
 def parse_and_tokenize(path: Path, conversation: logs.Conversation) -> None:
@@ -95,7 +96,7 @@ def renamed(value: Any, copy: int) -> Any:
     return [renamed(one, copy) for one in value] if isinstance(value, list) else value
 
 
-def least(work: Callable[[], None], runs: int = _RUNS) -> float:
+def least(work: Callable[[], object], runs: int = _RUNS) -> float:
     times = []
     for _ in range(runs + 1):
         start = time.process_time()
@@ -104,7 +105,7 @@ def least(work: Callable[[], None], runs: int = _RUNS) -> float:
     return min(times)
 
 
-def peak_memory(work: Callable[[], None]) -> int:
+def peak_memory(work: Callable[[], object]) -> int:
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]
