@@ -75,8 +75,9 @@ class Tool:
         return {"type": "object", "properties": properties, **({"required": [*self.required]} if self.required else {})}
 
 
-class Part(NamedTuple):
-    """One piece of a message. A tuple, since a cold history makes these by the hundred thousand."""
+@dataclass(slots=True, unsafe_hash=True)
+class Part:
+    """One piece of a message. It never changes, but is not frozen, since that is five times slower to make."""
 
     kind: Kind
     text: str
@@ -90,6 +91,7 @@ class Part(NamedTuple):
     fixed: bool = False  # leaves only with its step
     hosted: bool = False  # a call that the provider answers, maybe in a later reply
     media: Media | None = None
+    _ref: str = field(default="", init=False, compare=False, repr=False)
 
     @property
     def looks_like_checkpoint(self) -> bool:
@@ -98,8 +100,10 @@ class Part(NamedTuple):
     @property
     def ref(self) -> str:
         """Names the content, so that it means the same after the caller feeds a fitted history back."""
-        digest = sha256(f"{self.kind}:{self.text}".encode(errors="surrogatepass")).digest()
-        return f"r{int.from_bytes(digest[:8]) % 10**12:012d}"  # digits cost fewer tokens than hex
+        if not self._ref:
+            digest = sha256(f"{self.kind}:{self.text}".encode(errors="surrogatepass")).digest()
+            self._ref = f"r{int.from_bytes(digest[:8]) % 10**12:012d}"  # digits cost fewer tokens than hex
+        return self._ref
 
 
 class Message(NamedTuple):
@@ -155,9 +159,3 @@ def per_step(derive: Callable[[Step], T]) -> Callable[[Step], T]:
         return known
 
     return remembered
-
-
-@per_step
-def refs(step: Step) -> list[str]:
-    """Of each part, in order."""
-    return [part.ref for part in step.parts()]

@@ -1,6 +1,7 @@
 """Anthropic Messages."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, block_at, is_text, number
@@ -41,7 +42,7 @@ class Anthropic(Dialect):
                 call_id = expect(block, "tool_use_id", str, path)
                 return self.result_parts(block, "content", path, call_id, block.get("is_error") is True)
             case "thinking" | "redacted_thinking":
-                return [self.opaque_part(block, path, Kind.REASONING)._replace(fixed=False)]
+                return [replace(self.opaque_part(block, path, Kind.REASONING), fixed=False)]
             case "image" | "document":
                 return [self._attachment(block, path)]
             case "search_result":

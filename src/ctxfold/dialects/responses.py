@@ -1,6 +1,7 @@
 """OpenAI Responses."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from ctxfold.dialects.base import NO_RESULT, Bill, Dialect, number
@@ -39,7 +40,7 @@ class Responses(Dialect):
         if kind == "compaction":
             return "assistant", [self.opaque_part(data, (), Kind.COMPACTION)]
         if kind == "image_generation_call" and data.get("result"):
-            return "assistant", [self.media_part("image", data["result"], ())._replace(fixed=True)]
+            return "assistant", [replace(self.media_part("image", data["result"], ()), fixed=True)]
         link = data.get("call_id") or data.get("approval_request_id")
         if kind.endswith("_output") or kind == "mcp_approval_response":
             return "tool", [self.opaque_part(data, (), call_id=str(link or ""))]
@@ -63,7 +64,7 @@ class Responses(Dialect):
         if data["type"] == "computer_call_output":  # it must hold a screenshot, so no note can take its place
             shot = expect(data, "output", dict, ())
             image = self.media_part("image", shot.get("image_url") or shot.get("file_id"), ("output",))
-            return [Part(Kind.RESULT, "", 0, call_id=call_id, fixed=True), image._replace(fixed=True)]
+            return [Part(Kind.RESULT, "", 0, call_id=call_id, fixed=True), replace(image, fixed=True)]
         if data["type"] == "shell_call_output":
             runs = expect(data, "output", list, ())
             streams = [expect(run, key, str, ("output", at)) for at, run in enumerate(runs) for key in _STREAMS]

@@ -7,7 +7,7 @@ from ctxfold.dialects.log import Log
 from ctxfold.folding.actions import actions_by_part, readable
 from ctxfold.folding.checkpoint.scene import clip, fed_back, title
 from ctxfold.folding.fold import NO_FOLD, Fold
-from ctxfold.history import Kind, Part, Step, per_step, refs
+from ctxfold.history import Kind, Part, Step, per_step
 
 
 class Original(NamedTuple):
@@ -44,7 +44,7 @@ def mended_away(log: Log) -> Iterator[Original]:
     """Results that answered no call, and whatever else a mend took from the steps."""
     for at in dict.fromkeys(at for at, _ in log.mends if at < len(log)):
         near = log.steps[max(log.step_at(at + 1) - 1, 0) : log.step_at(at + 1)]
-        kept = {ref for step in near for ref in refs(step)}
+        kept = {part.ref for step in near for part in step.parts()}
         yield from (one for one in originals(Step(at, (log.messages[at],))) if one.ref not in kept)
 
 
@@ -54,9 +54,9 @@ def originals(step: Step) -> list[Original]:
 
 
 def _originals(step: Step) -> Iterator[Original]:
-    named, names = actions_by_part(step), iter(refs(step))
+    named = actions_by_part(step)
     for message in step.messages:
-        for part, ref in zip(message.parts, names, strict=False):
+        for part in message.parts:
             if part.kind is Kind.MEDIA or not part.text:
                 continue
             label = f"{message.role} {part.kind}"
@@ -64,4 +64,4 @@ def _originals(step: Step) -> Iterator[Original]:
                 label = f"call to {clip(' '.join([action.tool, *action.writes[:1]]), 160)}"
             elif action and part is action.result:
                 label = f"output of {title(action, 120)}"
-            yield Original(ref, label, part.text, part.kind is Kind.CALL and isinstance(part.arguments, str))
+            yield Original(part.ref, label, part.text, part.kind is Kind.CALL and isinstance(part.arguments, str))

@@ -7,9 +7,10 @@ in what left could fit to the same bytes, and each would recall the other's text
 from collections.abc import Iterable
 from hashlib import sha256
 
-from ctxfold.history import Step, refs
+from ctxfold.history import Step
 
 
 def seal(steps: Iterable[Step]) -> str:
-    digest = sha256("".join([ref for step in steps if step.role != "system" for ref in refs(step)]).encode()).digest()
+    refs = [part.ref for step in steps for one in step.messages if step.role != "system" for part in one.parts]
+    digest = sha256("".join(refs).encode()).digest()
     return f"{int.from_bytes(digest[:8]) % 10**15:015d}"
