@@ -104,8 +104,8 @@ def test_dropped_tables_are_reported_once_and_made_again(admin, postgres):
 
 def test_a_locked_store_can_be_read_and_later_written(admin, postgres, monkeypatch):
     postgres.put([ROW])
-    monkeypatch.setattr(tables, "LOCK_SECONDS", 0.02)
-    with tables.writing(admin):
+    with tables.writing(admin), monkeypatch.context() as briefly:  # tests in other processes take the same locks
+        briefly.setattr(tables, "LOCK_SECONDS", 0.02)
         assert postgres.last("fold", [b"key"]) == ROW
         with pytest.raises(StoreError, match="locked"):
             postgres.put([OTHER])
