@@ -87,6 +87,6 @@ class Essentials:
 
 
 def protected_results(job: Job, step: Step) -> list[Part]:
-    called = (part.name for message in step.messages for part in message.parts if part.name)
+    called = (part.name for part in step.parts() if part.name)
     names = {name for name in called if name in job.policy.protect_tools or _SKILL_TOOL.search(name)}
     return [action.result for action in actions(step) if action.result and action.tool in names] if names else []

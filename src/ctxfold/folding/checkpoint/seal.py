@@ -11,6 +11,6 @@ from ctxfold.history import Step
 
 
 def seal(steps: Iterable[Step]) -> str:
-    refs = [part.ref for step in steps for one in step.messages if step.role != "system" for part in one.parts]
+    refs = [part.ref for step in steps if step.role != "system" for part in step.parts()]
     digest = sha256("".join(refs).encode()).digest()
     return f"{int.from_bytes(digest[:8]) % 10**15:015d}"
