@@ -29,7 +29,7 @@ def model(tmp_path):
     tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel({"?": 0, "a": 1, "b": 2}, unk_token="?"))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
     tokenizer.save(str(tmp_path / "tokenizer.json"))
-    config = {"model_type": "bert", "hidden_act": "gelu", "layer_norm_eps": 1e-12, "max_position_embeddings": 8}
+    config = {"model_type": "bert", "hidden_act": "gelu", "layer_norm_eps": 1e-12}
     (tmp_path / "config.json").write_text(json.dumps(config | {"num_hidden_layers": 1, "num_attention_heads": 2}))
     (tmp_path / "1_Pooling").mkdir()
     (tmp_path / "1_Pooling/config.json").write_text("{}")
@@ -51,7 +51,8 @@ def test_a_model_is_run_as_its_configuration_says(model):
     assert roberta[0] != pytest.approx(by_first_token[0])
 
 
-def test_another_kind_of_model_is_refused(model):
+def test_another_kind_of_model_is_refused_before_its_weights_are_fetched(model):
+    (model / "model.safetensors").unlink()
     amend(model / "config.json", model_type="llama")
     with pytest.raises(ContextError, match="only BERT and RoBERTa"):
         embeddings.load(str(model))

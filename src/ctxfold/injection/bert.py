@@ -15,8 +15,6 @@ _WORDS = "embeddings.word_embeddings.weight"
 
 class Bert:
     def __init__(self, config: Mapping[str, Any], weights: Mapping[str, Array]) -> None:
-        if config.get("model_type") not in ("bert", "roberta", "xlm-roberta") or config.get("hidden_act") != "gelu":
-            raise ValueError("only BERT and RoBERTa models run here; for another kind, pass a function of your own")
         self.config = config
         bare = {name.removeprefix("bert.").removeprefix("roberta."): array for name, array in weights.items()}
         # The vocabulary is most of a multilingual model, and is only looked up, so it stays as narrow as it came.

@@ -32,7 +32,10 @@ def load(model: str = DEFAULT) -> Embed:
         return Path(model, name) if os.path.isdir(model) else Path(hf_hub_download(model, name))
 
     try:
-        bert = Bert(json.loads(fetch("config.json").read_bytes()), load_file(fetch("model.safetensors")))
+        config = json.loads(fetch("config.json").read_bytes())
+        if config.get("model_type") not in ("bert", "roberta", "xlm-roberta") or config.get("hidden_act") != "gelu":
+            raise ValueError("only BERT and RoBERTa models run here; for another kind, pass a function of your own")
+        bert = Bert(config, load_file(fetch("model.safetensors")))
         tokenizer = Tokenizer.from_file(str(fetch("tokenizer.json")))
         by_first_token = json.loads(fetch("1_Pooling/config.json").read_bytes()).get("pooling_mode_cls_token")
         bert.encode([[0]])  # a missing weight should show now, and not in the middle of a conversation
